@@ -1,0 +1,170 @@
+"""Pictures as people bring them, turned into upright 8-bit RGB."""
+
+import functools
+import hashlib
+import io
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from vauq_guard import limits
+from vauq_guard.errors import InputError
+
+# A closed list, because some of Pillow's other readers start outside programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "HEIF")
+_HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1")
+_ROWS_HASHED_AT_ONCE = 256
+
+# Pillow reads a file on first use, and one image object may come from many threads.
+_callers_images = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A picture within the limits. A file stays encoded until its pixels are needed."""
+
+    digest: str
+    name: str = field(compare=False)
+    stored_size: tuple[int, int] = field(compare=False)
+    """Width and height before any EXIF rotation."""
+    content: bytes | Image.Image = field(compare=False, repr=False)
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: str) -> Self:
+        check_byte_count(len(content), name)
+        with _reading(name):
+            size = _open(content, name).size
+        return cls(hashlib.sha256(content).hexdigest(), name, size, content)
+
+    @classmethod
+    def from_image(cls, image: Image.Image, name: str) -> Self:
+        _check_size(image, name)
+        with _callers_images, _reading(name):
+            clean = _to_rgb(ImageOps.exif_transpose(image))
+        return cls(pixel_digest(clean), name, clean.size, clean)
+
+    def pixels(self) -> Image.Image:
+        """The upright RGB picture at full resolution. Do not draw on it."""
+        if isinstance(self.content, Image.Image):
+            return self.content
+        with _reading(self.name):
+            image = _open(self.content, self.name)
+            ImageOps.exif_transpose(image, in_place=True)
+            return _to_rgb(image)
+
+    def portable(self) -> tuple[str, bytes]:
+        """A media type and bytes that any hosted model reads as the same picture."""
+        photo = False
+        if isinstance(self.content, bytes):
+            stored = _open(self.content, self.name)
+            upright = stored.getexif().get(ExifTags.Base.Orientation, 1) == 1
+            plain = stored.mode == "RGB" and not stored.has_transparency_data
+            if stored.format in ("JPEG", "PNG") and upright and plain:
+                return Image.MIME[stored.format], self.content
+            photo = stored.format in ("JPEG", "MPO", "HEIF", "AVIF")
+        buffer = io.BytesIO()
+        self.pixels().save(buffer, "JPEG" if photo else "PNG", quality=95)
+        return "image/jpeg" if photo else "image/png", buffer.getvalue()
+
+
+def pixel_digest(image: Image.Image) -> str:
+    """A hash of an RGB picture's content, whatever file it came from."""
+    digest = hashlib.sha256(repr(image.size).encode())
+    for top in range(0, image.height, _ROWS_HASHED_AT_ONCE):
+        bottom = min(top + _ROWS_HASHED_AT_ONCE, image.height)
+        digest.update(image.crop((0, top, image.width, bottom)).tobytes())
+    return digest.hexdigest()
+
+
+def check_byte_count(count: int, name: str) -> None:
+    if count == 0:
+        raise InputError(f"Cannot read {name}: it is empty.")
+    if count > limits.MAX_PICTURE_BYTES:
+        raise InputError(
+            f"Cannot read {name}: it has {count:,} bytes, "
+            f"and the limit is {limits.MAX_PICTURE_BYTES // limits.MIB} MiB."
+        )
+
+
+def _check_size(image: Image.Image, name: str) -> None:
+    if not 0 < image.width * image.height <= limits.MAX_PIXELS:
+        raise InputError(
+            f"Cannot read {name}: it has {image.width} x {image.height} pixels, "
+            f"and the limit is 1 to {limits.MAX_PIXELS:,}."
+        )
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise InputError(
+            f"Cannot read {name}: it has more pixels than the limit of {limits.MAX_PIXELS:,}."
+        ) from error
+    except Exception as error:  # decoders raise anything from SyntaxError to struct.error
+        raise InputError(f"Cannot read {name}: it is damaged or cut short ({error}).") from error
+
+
+@functools.cache
+def _readable_formats() -> tuple[str, ...]:
+    try:
+        from pillow_heif import register_heif_opener
+    except ImportError:
+        pass
+    else:
+        register_heif_opener()
+    Image.init()
+    return tuple(name for name in _FORMATS if name in Image.OPEN)
+
+
+def _open(content: bytes, name: str) -> Image.Image:
+    """Read the header alone."""
+    formats = _readable_formats()
+    try:
+        image = Image.open(io.BytesIO(content), formats=formats)
+    except UnidentifiedImageError:
+        if "HEIF" not in formats and content[4:12].startswith(_HEIC_BRANDS):
+            cause = "HEIC needs the 'heic' extra. Run: pip install pillow-heif"
+        else:
+            cause = f"it is damaged, or not a picture in one of {', '.join(formats)}."
+        raise InputError(f"Cannot read {name}: {cause}") from None
+    _check_size(image, name)
+    return image
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    image.load()
+    if image.mode.startswith(("I", "F")):
+        image = _to_eight_bits(image)
+    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        # Inks mean nothing without their profile: the plain formula gives other colours.
+        srgb = ImageCms.createProfile("sRGB")
+        converted = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
+        image = converted or image
+    if image.has_transparency_data:
+        layer = image.convert("LA" if image.mode == "La" else "RGBA").convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    """Scale deep grey, which Pillow's own conversion clips to white."""
+    values = np.asarray(image)
+    if image.mode.startswith("I;16"):
+        white = 65535
+    else:  # 32-bit modes do not state their range
+        ranges = (1, 255, 65535) if image.mode == "F" else (255, 65535)
+        white = next((top for top in ranges if values.max() <= top), values.max())
+    grey = (values * np.float32(255 / white)).round().clip(0, 255).astype(np.uint8)
+    if "transparency" in image.info:
+        grey[values == image.info["transparency"]] = 255
+    return Image.fromarray(grey)
