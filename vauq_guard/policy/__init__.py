@@ -1,0 +1,1 @@
+"""The policy's schema, its YAML and the decision. Pure: no model and no torch."""

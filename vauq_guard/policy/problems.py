@@ -1,0 +1,89 @@
+"""Faults in a policy, in words that say how to mend them."""
+
+import reprlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import ErrorDetails
+
+from vauq_guard.errors import PolicyError, suggest
+
+Place = tuple[str | int, ...]
+
+_EXPECTED = {
+    "finite_number": "a finite number, such as 0.5",
+    "float_type": "a number with a decimal point and no quotes, such as 0.5",
+    "int_type": "a whole number, such as 64",
+    "bool_type": "true or false",
+    "string_type": "text, in quotes if it looks like something else",
+    "string_pattern_mismatch": "text that is not blank",
+    "tuple_type": "a list, such as [a, b]",
+    "model_type": "keys and values, such as {key: value}",
+    "dict_type": "keys and values, such as {key: value}",
+}
+_EXAMPLES = {
+    "version": "version: 1",
+    "rules": "rules: [{max_vauq: 0.1, action: accept}, {action: refuse}]",
+    "action": "action: refuse",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    place: Place
+    text: str
+
+    def __str__(self) -> str:
+        names = [f"item {part + 1}" if isinstance(part, int) else part for part in self.place]
+        return f"{' > '.join(names)}: {self.text}" if names else self.text
+
+
+class InvalidPolicyError(PolicyError):
+    """Keeps the places, so that the YAML reader can add their lines."""
+
+    def __init__(self, problems: Sequence[Problem | None]) -> None:
+        self.problems = [problem for problem in problems if problem]
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+def describe(error: ErrorDetails, schema: dict[str, Any]) -> Problem | None:
+    """Reword one of pydantic's errors. `schema` is the JSON Schema, for the valid choices."""
+    kind, place, given = error["type"], error["loc"], error["input"]
+    if kind in ("extra_forbidden", "invalid_key"):
+        keys = _schema_at(schema, place[:-1])["properties"]
+        text = f"unknown key '{place[-1]}'. {suggest(place[-1], keys)}"
+    elif kind == "missing" and place[-1] in _EXAMPLES:
+        text = f"this key is missing. Add, say, '{_EXAMPLES[str(place[-1])]}'."
+    elif kind == "literal_error":
+        text = (
+            f"{reprlib.repr(given)} is unknown. {suggest(given, _schema_at(schema, place)['enum'])}"
+        )
+    elif kind == "too_short":
+        if given:  # only because its items were rejected, which is reported for each
+            return None
+        text = "the list is empty. Add a rule, such as '- {action: refuse}'."
+    elif kind in _EXPECTED:
+        found = "there is no value" if given is None else f"{reprlib.repr(given)} is not allowed"
+        text = f"{found}. Write {_EXPECTED[kind]}."
+    else:
+        text = error["msg"].removeprefix("Value error, ").replace("Input should", "it must") + "."
+    return Problem(place, text.replace("Tuple should", "the list must"))
+
+
+def _schema_at(root: dict[str, Any], place: Place) -> dict[str, Any]:
+    node = root
+    for part in place:
+        if isinstance(part, int) and "items" in node:
+            node = node["items"]
+        elif "properties" in node:
+            node = node["properties"][part]
+        else:
+            (node,) = node["patternProperties"].values()
+        node = node.get("anyOf", [node])[0]
+        if "$ref" in node:
+            node = root["$defs"][node["$ref"].rpartition("/")[2]]
+    return node

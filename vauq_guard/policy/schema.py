@@ -1,0 +1,239 @@
+"""What a policy may say. The docstrings are the descriptions in the JSON Schema."""
+
+import re
+from collections.abc import Iterator
+from os import PathLike
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictStr,
+    ValidationError,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+
+from vauq_guard import limits
+from vauq_guard.errors import InputError, suggest
+from vauq_guard.policy.problems import InvalidPolicyError, Problem, describe
+from vauq_guard.policy.reach import Bounds, unreachable
+from vauq_guard.policy.source import read_policy, read_yaml
+from vauq_guard.records import Score
+
+_ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+_Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+_Entropy = Annotated[_Number, Field(ge=0)]
+_Share = Annotated[_Number, Field(ge=0, le=1)]
+_Count = Annotated[int, Field(strict=True, ge=1)]
+_Words = Annotated[StrictStr, Field(pattern=r"\S")]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+
+class PromptSettings(_Section):
+    system: _Words | None = None
+    """The system prompt. A request's own one follows it."""
+    instruction: _Words | None = None
+    """Words added after the user's question."""
+
+
+class LookSettings(_Section):
+    max_image_tokens: _Count | None = None
+    """A ceiling for each picture. Left out, the model's own resolution applies."""
+    max_new_tokens: _Count = Field(128, le=limits.MAX_NEW_TOKENS)
+    """The longest answer, its end token included."""
+
+
+class ScoreSettings(_Section):
+    alpha: _Number = Field(1.0, ge=0, le=1000)
+    """The weight of image information. 0 gives plain entropy."""
+    mask_ratio: _Number = Field(0.4, gt=0, le=1)
+    """The share of image tokens to hide. 1 gives the blank-image variant."""
+    layers: tuple[_Share, _Share] = (0.3125, 0.78125)
+    """The layers whose attention ranks the image tokens, as shares of the depth."""
+
+    @field_validator("layers")
+    @classmethod
+    def _ascending(cls, layers: tuple[float, float]) -> tuple[float, float]:
+        if layers[0] >= layers[1]:
+            raise ValueError("the first share must be below the second. Write, say, [0.3, 0.8]")
+        return layers
+
+
+class EscalationSettings(_Section):
+    timeout: _Number = Field(60.0, gt=0, le=86_400)
+    """Seconds to wait for the target, over all attempts."""
+    attempts: _Count = Field(3, le=10)
+    """How often to call a target whose failures are transient."""
+
+
+class Rule(_Section):
+    """Matches a score that is within all of its bounds, the bounds themselves included."""
+
+    min_vauq: _Number | None = None
+    max_vauq: _Number | None = None
+    min_entropy: _Entropy | None = None
+    max_entropy: _Entropy | None = None
+    min_masked_entropy: _Entropy | None = None
+    max_masked_entropy: _Entropy | None = None
+    min_image_information: _Number | None = None
+    max_image_information: _Number | None = None
+    action: Annotated[Literal["accept", "refuse", "reobserve", "escalate"], _ANY_CASE]
+
+    @model_validator(mode="after")
+    def _no_blank_bound(self) -> Self:
+        # A bound that was left blank would turn the rule into one that matches more.
+        if blank := sorted(name for name in self.model_fields_set if getattr(self, name) is None):
+            raise ValueError(f"'{blank[0]}' has no value. Give it a number, or remove it")
+        return self
+
+    @property
+    def bounds(self) -> Bounds:
+        pairs = {
+            f: (getattr(self, f"min_{f}"), getattr(self, f"max_{f}")) for f in Score.model_fields
+        }
+        return {name: pair for name, pair in pairs.items() if pair != (None, None)}
+
+
+_Rules = Annotated[tuple[Rule, ...], Field(min_length=1, max_length=limits.MAX_RULES)]
+
+
+class Settings(_Section):
+    """All that applies to one request."""
+
+    prompt: PromptSettings = PromptSettings()
+    look: LookSettings = LookSettings()
+    score: ScoreSettings = ScoreSettings()
+    rules: _Rules = ()
+    """The first match wins. The last rule has no condition."""
+    after_reobserve: _Rules | None = None
+    """The rules for the second look. Needed where a rule says reobserve."""
+    no_image: Annotated[Literal["pass", "refuse", "escalate"], _ANY_CASE] = "pass"
+    """For a request with no picture. With pass it is accepted, with no score, uncertified."""
+    on_truncated: Annotated[Literal["refuse", "escalate", "score"], _ANY_CASE] = "refuse"
+    """For an answer that reached max_new_tokens. With score, the rules decide as usual."""
+    require_certified: StrictBool = False
+    """Refuse whatever would be accepted without a certificate."""
+    refusal_message: _Words = "I can't answer that reliably."
+    """Shown in place of an answer."""
+    escalation: EscalationSettings = EscalationSettings()
+
+    @field_serializer("rules", "after_reobserve")
+    def _as_written(self, rules: tuple[Rule, ...] | None) -> list[dict[str, Any]] | None:
+        return None if rules is None else [rule.model_dump(exclude_none=True) for rule in rules]
+
+
+class Task(Settings):
+    """Settings for one kind of question. Whatever it leaves out comes from the top level."""
+
+    match: tuple[_Words, ...] = ()
+    """Literal phrases, compared without case with the question."""
+
+
+class Policy(Settings):
+    """Turns a score into an action."""
+
+    version: Literal[1]
+    """The format's version."""
+    rules: _Rules
+    """The first match wins. The last rule has no condition."""
+    tasks: dict[_Words, Task] = Field({}, max_length=limits.MAX_TASKS)
+    """Settings by task. The first task whose phrase is in the question wins."""
+
+    def __init__(self, /, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            schema = self.model_json_schema()
+            raise InvalidPolicyError([describe(e, schema) for e in error.errors()]) from None
+        if problems := _rule_problems(self):
+            raise InvalidPolicyError(problems)
+
+    @classmethod
+    def load(cls, source: str | PathLike[str]) -> Self:
+        """Read a YAML file, or a preset by its name."""
+        return read_policy(source, cls)
+
+    @classmethod
+    def from_yaml(cls, text: str) -> Self:
+        return read_yaml(text.encode(errors="surrogatepass"), "policy", cls)
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _known_version(cls, version: object) -> object:
+        if type(version) is not int or version < 1:
+            raise ValueError("this is not a format version. Write 'version: 1'")
+        if version > 1:
+            raise ValueError(f"this release reads version 1, not {version}. Upgrade vauq-guard")
+        return version
+
+    @field_serializer("tasks")
+    def _only_overrides(self, tasks: dict[str, Task]) -> dict[str, Any]:
+        # A default that was written out would override the top level when read back.
+        return {name: t.model_dump(mode="json", exclude_unset=True) for name, t in tasks.items()}
+
+    def route(self, question: str) -> str | None:
+        """The first task that has a phrase in the question."""
+        text = _folded(question)
+        for name, task in self.tasks.items():
+            if any(_folded(phrase) in text for phrase in task.match):
+                return name
+        return None
+
+    def settings_for(self, task: str | None) -> Settings:
+        """The top level, with the task's own values over it."""
+        if task is None:
+            return self
+        if task not in self.tasks:
+            advice = suggest(task, self.tasks) if self.tasks else "It has no tasks."
+            raise InputError(f"The policy has no task '{task}'. {advice}")
+        values = {name: getattr(self, name) for name in Settings.model_fields}
+        for name in self.tasks[task].model_fields_set - {"match"}:
+            own = getattr(self.tasks[task], name)
+            if isinstance(own, _Section):
+                own = values[name].model_copy(update=own.model_dump(exclude_unset=True))
+            values[name] = own
+        return Settings.model_construct(**values)
+
+
+def _folded(text: str) -> str:
+    return re.sub(r"\s+", " ", text.casefold())
+
+
+def _rule_problems(policy: Policy) -> list[Problem]:
+    problems = []
+    for task, written in [(None, policy), *policy.tasks.items()]:
+        place = () if task is None else ("tasks", task)
+        own_lists = {"rules", "after_reobserve"} & written.model_fields_set
+        for key in sorted(own_lists, reverse=True):
+            for index, text in _list_problems(getattr(written, key) or (), key):
+                problems.append(Problem((*place, key, index), text))
+        merged = policy.settings_for(task)
+        asks_again = [i for i, rule in enumerate(merged.rules) if rule.action == "reobserve"]
+        if own_lists and asks_again and not merged.after_reobserve:
+            text = (
+                "a rule says reobserve, but nothing decides on the second look. "
+                "Add 'after_reobserve' rules."
+            )
+            problems.append(Problem((*place, "rules", asks_again[0]), text))
+    return problems
+
+
+def _list_problems(rules: tuple[Rule, ...], key: str) -> Iterator[tuple[int, str]]:
+    yield from unreachable([rule.bounds for rule in rules])
+    if rules and all(rule.bounds for rule in rules):
+        yield (
+            len(rules) - 1,
+            "the last rule has a condition, so some scores would match no rule. "
+            "Add a last rule with none, such as '- {action: refuse}'.",
+        )
+    for index, rule in enumerate(rules):
+        if key == "after_reobserve" and rule.action == "reobserve":
+            yield index, "there is no third look. Use accept, refuse or escalate."
