@@ -1,0 +1,160 @@
+"""Writing answers, one token of every unfinished row at a time."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vauq_guard.runner import devices
+from vauq_guard.runner.attention import as_bias, attend_step, visibility
+from vauq_guard.runner.cache import Cache
+from vauq_guard.runner.decoder import Decoder, Layer
+from vauq_guard.runner.devices import indices, send
+from vauq_guard.runner.entropy import token_values
+from vauq_guard.runner.greedy import Chooser, end_ids
+from vauq_guard.runner.transcript import Transcript
+
+_ROTATIONS_AHEAD = 128  # some rotary embeddings read their positions on the host
+
+
+@dataclass(frozen=True)
+class FirstPass:
+    """What the unmasked pass leaves for the score."""
+
+    values: Tensor
+    """The entropy and the surprisal of each of the answer's tokens."""
+    queries: dict[int, Tensor]
+    """The answer's queries in the chosen layers: tokens x heads x head size."""
+
+
+class Decoding:
+    """Unfinished transcripts stay in the cache's first rows, so finished ones cost nothing."""
+
+    def __init__(self, decoder: Decoder, cache: Cache, transcripts: Sequence[Transcript]) -> None:
+        self._decoder, self._cache = decoder, cache
+        self._active = list(transcripts)
+        for row, transcript in enumerate(transcripts):
+            cache.swap(row, cache.row_of(transcript))
+        self._chosen = {t: t.watched_layers(len(decoder.layers)) for t in transcripts}
+        self._watched = {index for chosen in self._chosen.values() for index in chosen}
+        self._step = 0
+        self._answers: dict[Transcript, list[int]] = defaultdict(list)
+        # Every step appends one entry for each active row. `_places` finds a transcript's own.
+        self._values: list[Tensor] = []
+        self._queries: dict[int, list[Tensor]] = defaultdict(list)
+        self._places: dict[Transcript, list[int]] = defaultdict(list)
+        self._entries = 0
+        self._plan_ahead()
+
+    def run(
+        self, hidden: Tensor, config: Any, checkpoint: Callable[[], None]
+    ) -> dict[Transcript, FirstPass]:
+        """Answer from each prompt's last hidden state, and add the answers to the transcripts."""
+        logits = self._decoder.logits(hidden)
+        chooser, ends = Chooser(config, self._active, logits), set(end_ids(config))
+        while True:
+            checkpoint()
+            tokens = chooser.choose(logits, self._step)
+            self._values.append(token_values(logits, tokens))
+            read = devices.read_later(tokens)
+            # An answer's last token is run too, for its attention. So a GPU can start on a token
+            # before the host has seen it, and a CPU can skip the last token's upper layers.
+            if devices.runs_ahead(tokens.device):
+                hidden = self._advance(tokens)
+                going = self._record(read(), ends)
+            else:
+                going = self._record(read(), ends)
+                hidden = self._advance(tokens, None if going else max(self._watched or [-1]) + 1)
+            if not going:
+                return self._collect()
+            self._step += 1
+            if len(going) < len(self._active):
+                order = self._keep(going)
+                hidden = hidden[indices(order, hidden.device)]
+                chooser.keep(order)
+                self._plan_ahead()
+            elif self._step == self._planned_from + _ROTATIONS_AHEAD:
+                self._plan_ahead()
+            logits = self._decoder.logits(hidden)
+
+    def _plan_ahead(self) -> None:
+        self._planned_from = self._step
+        self._lengths = indices([t.prompt_length for t in self._active], self._decoder.device)
+        # Positions stop at the last possible token, or dynamic rotary scaling could set in.
+        positions = [
+            t.next_positions(1)
+            + (self._step + torch.arange(_ROTATIONS_AHEAD)).clamp(max=t.look.max_new_tokens - 1)
+            for t in self._active
+        ]
+        self._rotations = {
+            kind: table.unflatten(1, (len(self._active), -1))
+            for kind, table in self._decoder.rotation(torch.cat(positions, dim=-1)).items()
+        }
+
+    def _record(self, tokens: list[int], ends: set[int]) -> list[int]:
+        """Note the step's tokens, and return the rows that go on."""
+        going = []
+        for row, (transcript, token) in enumerate(zip(self._active, tokens, strict=True)):
+            self._answers[transcript].append(token)
+            self._places[transcript].append(self._entries + row)
+            if token not in ends and self._step + 1 < transcript.look.max_new_tokens:
+                going.append(row)
+        self._entries += len(tokens)
+        return going
+
+    def _keep(self, going: list[int]) -> list[int]:
+        """Fill the finished rows from the end, and return where each active row was."""
+        order = list(range(len(going)))
+        late = (row for row in going if row >= len(going))
+        for row in sorted(set(order) - set(going)):
+            order[row] = next(late)
+            self._cache.swap(row, order[row])
+        self._active = self._cache.rows[: len(going)]
+        return order
+
+    def _advance(self, tokens: Tensor, depth: int | None = None) -> Tensor:
+        lengths = {transcript.prompt_length for transcript in self._active}
+        count, width = len(self._active), max(lengths) + self._step + 1
+        self._cache.reserve(width)
+
+        @functools.cache
+        def places(device: torch.device) -> tuple[Tensor, Tensor]:
+            return torch.arange(count, device=device), send(self._lengths, device) + self._step
+
+        @functools.cache
+        def bias(window: int | None, device: torch.device, dtype: torch.dtype) -> Tensor | None:
+            if len(lengths) == 1 and (window is None or width <= window):
+                return None
+            _, own = places(device)
+            visible = visibility(torch.arange(width, device=device), own, own, window)
+            return as_bias(visible, dtype)[:, None, None]
+
+        def attend(layer: Layer, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            stored = self._cache.layers[layer.index][:, :count, :, :width]
+            rows, columns = places(layer.device)
+            stored[:, rows, :, columns] = torch.stack([keys, values], dim=1)
+            if layer.index in self._watched:
+                self._queries[layer.index].append(queries)
+            mask = bias(layer.window, layer.device, queries.dtype)
+            return attend_step(layer, queries, stored, mask)
+
+        ahead = self._step - self._planned_from
+        rotation = {kind: table[:, :, ahead] for kind, table in self._rotations.items()}
+        return self._decoder.run(self._decoder.embed(tokens), rotation, attend, depth=depth)
+
+    def _collect(self) -> dict[Transcript, FirstPass]:
+        values = torch.cat(self._values)
+        queries = {index: torch.cat(self._queries.pop(index)) for index in self._watched}
+        passes = {}
+        for transcript, answer in self._answers.items():
+            transcript.add_answer(answer)
+            places = functools.cache(functools.partial(indices, self._places[transcript]))
+            passes[transcript] = FirstPass(
+                values[places(values.device)],
+                {i: queries[i][places(queries[i].device)] for i in self._chosen[transcript]},
+            )
+        return passes

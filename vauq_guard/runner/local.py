@@ -1,0 +1,162 @@
+"""The runner for a transformers model in this process."""
+
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from vauq_guard.errors import GuardError, InputError, ModelError
+from vauq_guard.looks import AbandonedError, Look, Observation
+from vauq_guard.runner.chat import ChatTokenizer
+from vauq_guard.runner.decoder import Decoder
+from vauq_guard.runner.families import family_of
+from vauq_guard.runner.greedy import end_ids, warn_of_unused_settings
+from vauq_guard.runner.identity import identify
+from vauq_guard.runner.scoring import measure
+from vauq_guard.runner.transcript import Transcript
+from vauq_guard.runner.vision import Encoded, Vision
+
+# A CPU that runs out of memory is killed rather than told, so the cache's size has a bound too.
+_MAX_CACHED_TOKENS_CPU = 16_384
+
+
+class LocalRunner:
+    """Not safe for threads: one worker owns it."""
+
+    def __init__(self, model: Any, processor: Any, cache_bytes: int) -> None:
+        model_type = getattr(getattr(model, "config", None), "model_type", type(model).__name__)
+        family = family_of(model_type)
+        if not all(hasattr(processor, part) for part in ("image_processor", "tokenizer")):
+            raise ModelError(
+                f"{type(processor).__name__} is not a processor for pictures and text. "
+                "Load one with AutoProcessor.from_pretrained."
+            )
+        if model.get_output_embeddings() is None:
+            raise ModelError(
+                f"{type(model).__name__} has no output layer. "
+                "Load the model with AutoModelForImageTextToText.from_pretrained."
+            )
+        if hasattr(model, "get_base_model"):  # PEFT's adapters sit inside the model that it wraps
+            model = model.get_base_model()
+        warn_of_unused_settings(model.generation_config)
+        self.identity = identify(model)
+        self._model = model
+        self._family = family(model, processor)
+        self._decoder = Decoder(model)
+        self._chat = ChatTokenizer(processor, model.config.image_token_id)
+        self._vision = Vision(self._family, cache_bytes)
+        self._on_cpu = self._decoder.device.type == "cpu"
+        self.batch_size = 16 if self._on_cpu else 32
+
+    def observe(
+        self, looks: Sequence[Look], checkpoint: Callable[[], None]
+    ) -> list[Observation | GuardError]:
+        with torch.inference_mode(), _evaluating(self._model):
+            encoded: dict[object, Encoded] = {}
+            prepared = [self._prepare_or_fail(look, encoded, checkpoint) for look in looks]
+            ready = [item for item in prepared if isinstance(item, Transcript)]
+            observed = iter(self._run(ready, checkpoint))
+        return [next(observed) if isinstance(item, Transcript) else item for item in prepared]
+
+    def _prepare_or_fail(
+        self, look: Look, encoded: dict[object, Encoded], checkpoint: Callable[[], None]
+    ) -> Transcript | GuardError:
+        try:
+            return self._prepare(look, encoded, checkpoint)
+        except AbandonedError:
+            raise
+        except Exception as error:
+            return self._explain(error)
+
+    def _prepare(
+        self, look: Look, encoded: dict[object, Encoded], checkpoint: Callable[[], None]
+    ) -> Transcript:
+        ceiling, answer = look.max_image_tokens, None
+        if look.answer is not None:
+            answer = self._chat.answer(look.answer, end_ids(self._model.generation_config))
+        answer_length = look.max_new_tokens if answer is None else len(answer)
+        # Checked on the headers first, so that a prompt that cannot fit costs no decoding.
+        text_length = len(self._chat.prompt(look.messages, [""] * len(look.pictures)))
+        image_length = sum(self._vision.token_count(p, ceiling) for p in look.pictures)
+        self._check_length(text_length + image_length, answer_length)
+
+        for picture in look.pictures:
+            if (picture, ceiling) not in encoded:
+                checkpoint()
+                encoded[picture, ceiling] = self._vision.encode(picture, ceiling)
+        pictures = [encoded[picture, ceiling] for picture in look.pictures]
+        prompt = self._chat.prompt(look.messages, [picture.placeholder for picture in pictures])
+        self._check_length(len(prompt), answer_length)
+        transcript = Transcript.from_prompt(look, prompt, pictures, self._family)
+        if answer is not None:
+            transcript.add_answer(answer)
+        return transcript
+
+    def _check_length(self, prompt: int, answer: int) -> None:
+        if prompt + answer > self._decoder.context_length:
+            raise InputError(
+                f"The prompt is too long: its {prompt:,} tokens and the answer's {answer:,} pass "
+                f"the model's limit of {self._decoder.context_length:,}. "
+                "Send less text or fewer pictures, or lower look.max_image_tokens."
+            )
+
+    def _run(
+        self, batch: list[Transcript], checkpoint: Callable[[], None]
+    ) -> list[Observation | GuardError]:
+        """Halve a batch that fails: it then fits in memory, or its bad request fails alone."""
+        if not batch:
+            return []
+        cached = len(batch) * max(t.prompt_length + t.look.max_new_tokens for t in batch)
+        if len(batch) == 1 or not self._on_cpu or cached <= _MAX_CACHED_TOKENS_CPU:
+            try:
+                return list(self._observe_together(batch, checkpoint))
+            except AbandonedError:
+                raise
+            except Exception as error:
+                if len(batch) == 1:
+                    return [self._explain(error)]
+        # Outside the handler, whose traceback would keep the failed batch's tensors alive.
+        half = len(batch) // 2
+        return self._run(batch[:half], checkpoint) + self._run(batch[half:], checkpoint)
+
+    def _observe_together(
+        self, batch: list[Transcript], checkpoint: Callable[[], None]
+    ) -> Iterator[Observation]:
+        batch = [replace(transcript) for transcript in batch]  # a retry starts with no answers
+        config = self._model.generation_config
+        measurements = measure(self._decoder, batch, config, checkpoint)
+        for transcript, found in zip(batch, measurements, strict=True):
+            answer = transcript.answer
+            truncated = transcript.look.answer is None and answer[-1] not in end_ids(config)
+            text = self._chat.text(answer)
+            yield Observation(text, truncated, found.plain, found.masked, found.focus)
+
+    def _explain(self, error: Exception) -> GuardError:
+        if isinstance(error, GuardError):
+            return error
+        if isinstance(error, torch.OutOfMemoryError | MemoryError):
+            self._vision.clear()
+            return ModelError(
+                "Out of memory on a single request. "
+                "Lower look.max_image_tokens, or send fewer pictures."
+            )
+        failure = ModelError(f"The model failed: {type(error).__name__}: {error}")
+        traceback.clear_frames(error.__traceback__)  # they hold the request's tensors
+        failure.__cause__ = error
+        return failure
+
+
+@contextmanager
+def _evaluating(model: torch.nn.Module) -> Iterator[None]:
+    """Turn dropout off for a model that was left in training mode, and then put that back."""
+    training = [module for module in model.modules() if module.training]
+    for module in training:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
