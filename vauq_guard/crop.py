@@ -1,0 +1,73 @@
+"""From an answer's attention to the window that is worth a second look."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vauq_guard.looks import Focus
+from vauq_guard.records import Box
+
+_RASTER = 96  # a multiple of the usual grids: 8, 16, 24, 32 and 48
+_SMOOTHED_TOKENS = 3
+_WINDOW_SHARE = 0.4
+_TALL = 1.6  # height over width, from which a picture is read like a receipt
+_STRIP_HEIGHT = 0.6  # of the width
+
+
+def most_attended(focus: Sequence[Focus]) -> int:
+    """The picture that holds the most attention."""
+    return int(np.argmax([picture.attention.sum() for picture in focus]))
+
+
+def attention_map(focus: Focus) -> NDArray[np.float64]:
+    """Each token's attention spread over its region, on a square raster of the whole picture."""
+    edges = np.linspace(0, 1, _RASTER + 1)
+
+    def spread(starts: NDArray[np.float64], ends: NDArray[np.float64]) -> NDArray[np.float64]:
+        covered = (edges - starts[:, None]) / (ends - starts)[:, None]
+        return np.diff(covered.clip(0, 1), axis=1)
+
+    left, top, right, bottom = focus.cells.T
+    # Not a matrix product, which would wake NumPy's BLAS threads to compete with the model's.
+    weighted = spread(top, bottom) * focus.attention[:, None]
+    heat: NDArray[np.float64] = np.einsum("ty,tx->yx", weighted, spread(left, right))
+    return heat
+
+
+def crop_window(focus: Focus, size: tuple[int, int]) -> Box:
+    """A square of 40% of the long side around the peak, or a full-width strip of a tall picture."""
+    width, height = size
+    if height >= _TALL * width:
+        crop_width, crop_height = width, round(_STRIP_HEIGHT * width)
+    else:
+        crop_width = crop_height = round(_WINDOW_SHARE * max(size))
+    x, y = _peak(focus)
+    left, right = _placed(x * width, crop_width, width)
+    top, bottom = _placed(y * height, crop_height, height)
+    return left, top, right, bottom
+
+
+def _peak(focus: Focus) -> tuple[float, float]:
+    """The peak after smoothing over 3 by 3 tokens.
+
+    Nothing counts beyond the edges, which weakens the attention sinks on the border.
+    """
+    heat = attention_map(focus)
+    token_sizes = (focus.cells[:, 2:] - focus.cells[:, :2]).min(axis=0)
+    centres = np.arange(_RASTER + 1)
+    for axis, share in zip((1, 0), token_sizes, strict=True):
+        reach = max(1, round(_SMOOTHED_TOKENS * share * _RASTER / 2))
+        sums = np.insert(heat.cumsum(axis), 0, 0, axis)
+        ends, starts = (centres + reach).clip(max=_RASTER), (centres - reach).clip(min=0)
+        heat = sums.take(ends, axis) - sums.take(starts, axis)
+    # One bright token gives a plateau, whose middle is the token itself.
+    rows, columns = np.nonzero(heat >= heat.max() * (1 - 1e-6))
+    middle = np.argmin((rows - rows.mean()) ** 2 + (columns - columns.mean()) ** 2)
+    return columns[middle] / _RASTER, rows[middle] / _RASTER
+
+
+def _placed(centre: float, length: int, limit: int) -> tuple[int, int]:
+    length = min(max(length, 1), limit)
+    start = min(max(round(centre - length / 2), 0), limit - length)
+    return start, start + length

@@ -1,0 +1,170 @@
+"""Handing a request to a larger model or a person."""
+
+import asyncio
+import base64
+import inspect
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from tenacity import (
+    Retrying,
+    retry_if_exception,
+    stop_after_attempt,
+    stop_before_delay,
+    wait_random_exponential,
+)
+
+from vauq_guard.case import Case
+from vauq_guard.deadline import DeadlineError, within
+from vauq_guard.errors import InputError, QueueFullError
+from vauq_guard.looks import Message
+from vauq_guard.records import Request, Result, Turn
+
+_TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504, 529}
+# By name, so that no provider's client has to be installed.
+_TRANSIENT_NAMES = ("Timeout", "ConnectionError", "NetworkError", "RemoteProtocol", "RateLimit")
+_LONGEST_CAUSE = 300
+
+
+@dataclass(frozen=True)
+class Escalation:
+    summary: str
+    """What happened, in our own words alone, so that it is safe to log."""
+    detail: str = ""
+    answer: str | None = None
+    answered_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    prepare: Callable[[Case], Any]
+    call: Callable[[Any], Any]
+
+    @classmethod
+    def of(cls, target: object) -> Self:
+        """A LangChain Runnable, which gets messages, or a function, which gets a Request."""
+        runnable: Any = target
+        if hasattr(target, "invoke") and hasattr(target, "get_name"):
+            names = (getattr(target, key, None) for key in ("model_name", "model"))
+            name = next((name for name in names if isinstance(name, str)), runnable.get_name())
+            return cls(name, _as_messages, runnable.invoke)
+        if callable(target):
+            return cls(getattr(target, "__name__", type(target).__name__), as_request, target)
+        raise InputError(
+            "escalate_to takes a function, a Guard or a LangChain Runnable, "
+            f"not {type(target).__name__}."
+        )
+
+
+def escalate(
+    case: Case, target: Target | None, loop: asyncio.AbstractEventLoop | None
+) -> Escalation:
+    """Never raises: a target that fails gives an escalation with no answer.
+
+    An async target runs on `loop`, the caller's, where there is one.
+    """
+    if target is None:
+        return Escalation("No escalation target is set, so there is no answer.")
+    settings = case.settings.escalation
+    deadline = time.monotonic() + settings.timeout
+    retrying = Retrying(
+        retry=retry_if_exception(is_transient),
+        stop=stop_after_attempt(settings.attempts) | stop_before_delay(settings.timeout),
+        wait=wait_random_exponential(multiplier=0.5, max=8),
+        reraise=True,
+    )
+
+    def attempt() -> object:
+        reply = target.call(target.prepare(case))
+        if not inspect.isawaitable(reply):
+            return reply
+        bounded = _until(deadline, reply)
+        return (
+            asyncio.run_coroutine_threadsafe(bounded, loop).result()
+            if loop
+            else asyncio.run(bounded)
+        )
+
+    try:
+        reply = retrying(lambda: within(deadline - time.monotonic(), attempt))
+    except DeadlineError:
+        return Escalation(f"{target.name} timed out after {settings.timeout:g} seconds.")
+    except (Exception, asyncio.CancelledError) as error:
+        attempts = retrying.statistics["attempt_number"]
+        summary = f"{target.name} failed with {type(error).__name__} on attempt {attempts}."
+        return Escalation(summary, str(error)[:_LONGEST_CAUSE])
+    return _read_reply(reply, target.name)
+
+
+def is_transient(error: BaseException) -> bool:
+    status = getattr(getattr(error, "response", error), "status_code", None)
+    status = status or getattr(error, "status_code", None) or getattr(error, "code", None)
+    if isinstance(status, int):
+        return status in _TRANSIENT_STATUSES
+    names = [kind.__name__ for kind in type(error).__mro__]
+    by_name = any(part in name for name in names for part in _TRANSIENT_NAMES)
+    return by_name or isinstance(error, QueueFullError)
+
+
+def as_request(case: Case) -> Request:
+    """The whole request, with each picture as an upright RGB image that the target may change."""
+    *history, last = (
+        Turn(role=turn.role, text=turn.text, images=[p.pixels().copy() for p in turn.pictures])
+        for turn in case.turns
+    )
+    return case.request.model_copy(
+        update={"images": last.images, "history": tuple(history), "task": case.task}
+    )
+
+
+def _as_messages(case: Case) -> list[Any]:
+    from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+
+    def content(turn: Message) -> Any:
+        blocks = [
+            {"type": "image", "mime_type": kind, "base64": base64.b64encode(data).decode()}
+            for kind, data in (picture.portable() for picture in turn.pictures)
+        ]
+        if not blocks:
+            return turn.text
+        return [*blocks, {"type": "text", "text": turn.text}] if turn.text else blocks
+
+    kinds = {"user": HumanMessage, "assistant": AIMessage}
+    system = [SystemMessage(case.request.system)] if case.request.system else []
+    return [*system, *(kinds[turn.role](content(turn)) for turn in case.turns)]
+
+
+async def _until(deadline: float, reply: Awaitable[object]) -> object:
+    task = asyncio.ensure_future(reply)
+    if not (await asyncio.wait([task], timeout=deadline - time.monotonic()))[0]:
+        task.cancel()
+        raise DeadlineError
+    return task.result()
+
+
+def _read_reply(reply: object, name: str) -> Escalation:
+    if isinstance(reply, dict) and isinstance(reply.get("messages"), list) and reply["messages"]:
+        reply = reply["messages"][-1]  # an agent's state
+    if isinstance(reply, Result):
+        if reply.answer is None:
+            return Escalation(
+                f"{name} gave no answer: its own action was {reply.action}.", reply.reason
+            )
+        name, reply = reply.answered_by or name, reply.answer
+    elif hasattr(reply, "content_blocks") and hasattr(reply, "text"):
+        if any(_is_refusal(block) for block in reply.content_blocks):
+            return Escalation(f"{name} refused to answer.")
+        reply = reply.text
+    if reply is not None and not isinstance(reply, str):
+        return Escalation(f"{name} returned {type(reply).__name__}, which is not an answer.")
+    if not reply or not reply.strip():
+        return Escalation(f"{name} gave no answer.")
+    return Escalation(f"{name} answered.", answer=str(reply), answered_by=name)
+
+
+def _is_refusal(block: dict[str, Any]) -> bool:
+    # Older releases of langchain-core wrap the block.
+    return "refusal" in (block.get("type"), block.get("value", {}).get("type"))
