@@ -1,0 +1,32 @@
+# What the SmolVLM-500M preset is recorded with. `calibrate` keeps the phrases, the look and the
+# top-level rules, and writes each task's score and rules.
+version: 1
+look: {max_image_tokens: 64, max_new_tokens: 128}
+rules:
+  - {action: accept}
+# The phrases are narrow on purpose: a certificate holds only for questions like the suite's.
+tasks:
+  OD:
+    match: [give the bounding box of every]
+    look: {max_new_tokens: 48}
+  VG:
+    match: [give the bounding box of]
+    look: {max_new_tokens: 48}
+  RE:
+    match: ["which describes the image?", ", answer none."]
+    look: {max_new_tokens: 32}
+  SRC:
+    match: ["is this true of the image?", answer left or right, answer above or below]
+    look: {max_new_tokens: 32}
+  OCR:
+    match: ["on this receipt? answer with the", "of the image? answer with the word"]
+    look: {max_new_tokens: 32}
+  SKI:
+    match: [answer in one or two words]
+    look: {max_new_tokens: 32}
+  OC:
+    match: ["in the image? answer with a number"]
+    look: {max_new_tokens: 32}
+  OE:
+    match: ["in the image? answer yes or no"]
+    look: {max_new_tokens: 32}

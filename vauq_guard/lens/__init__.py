@@ -1,0 +1,1 @@
+"""Lens suites, traces, calibration and acceptance."""
