@@ -1,0 +1,109 @@
+"""A suite file, in any known format, read into items."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from vauq_guard.errors import InputError
+from vauq_guard.lens.items import Item
+from vauq_guard.lens.suites import limits, mapping
+from vauq_guard.lens.suites.building import ItemBuilder
+from vauq_guard.lens.suites.json_rows import json_rows, jsonl_rows
+from vauq_guard.lens.suites.layouts import recognise
+from vauq_guard.lens.suites.parquet_rows import parquet_rows
+from vauq_guard.lens.suites.pictures import PictureFinder, check_images_folder
+from vauq_guard.lens.suites.rows import Problems, Row, reading
+from vauq_guard.lens.suites.table_rows import table_rows
+
+_TABLES = (".csv", ".tsv", ".txt")
+
+
+@dataclass(frozen=True)
+class Suite:
+    items: list[Item]
+    notes: list[str]
+    """What was skipped or assumed."""
+
+
+def read_suite(
+    path: Path,
+    *,
+    fields: Mapping[str, str] | None = None,
+    images: Path | None = None,
+    task: str | None = None,
+) -> Suite:
+    """Read a suite. `fields` maps our names to the file's, and `task` labels rows with none."""
+    fields = fields or {}
+    mapping.check_our_names(fields)
+    check_images_folder(images)
+    problems = Problems(path)
+    rows = _read_rows(path, fields, problems)
+    if not rows:
+        problems.raise_any()
+        raise InputError(f"{path} has no rows.")
+    mapping.check_their_names(fields, rows, path)
+
+    layout = recognise(rows, path)
+    questions: list[Row] = []
+    skipped = []
+    for row in rows:
+        with problems.at(row.place):
+            converted = layout.convert(row.cells)
+            mapped = mapping.mapped_cells(fields, row.cells)
+            questions += [Row(row.place, cells | mapped) for cells in converted]
+            if not converted:
+                skipped.append(row.place)
+    if not questions:
+        problems.raise_any()
+        raise InputError(f"Every row of {path} has {layout.skipped_because}.")
+    for name in ("question", "image"):
+        if not any(name in row.cells for row in questions):
+            problems.raise_any()
+            raise InputError(
+                f"{path}, {rows[0].place}: There is no field '{name}', here or in any row. Say "
+                f"which of these it is with --field {name}=THEIRS: {', '.join(rows[0].cells)}."
+            )
+
+    folder = (images or path.parent).absolute()
+    builder = ItemBuilder(
+        PictureFinder([folder, *(folder / name for name in layout.folders)]),
+        task,
+        in_table=path.suffix.lower() in _TABLES,
+        needs_labels=not layout.may_be_unlabelled,
+    )
+    for row in questions:
+        with problems.at(row.place):
+            builder.add(row.cells, row.place)
+    problems.raise_any()
+    items = builder.finish()
+
+    notes = [layout.note] if layout.note else []
+    if skipped:
+        notes.append(
+            f"Rows skipped for having {layout.skipped_because}: {len(skipped):,}, "
+            f"first on {skipped[0]}."
+        )
+    if unlabelled := sum(not item.answers and item.boxes is None for item in items):
+        notes.append(f"Questions with no answer, which cannot be graded: {unlabelled:,}.")
+    if unsplit := {item.picture for item in items if builder.splits.of(item.picture) is None}:
+        notes.append(f"Pictures given a split by their hash: {len(unsplit):,}.")
+    return Suite(items, notes)
+
+
+def _read_rows(path: Path, fields: Mapping[str, str], problems: Problems) -> list[Row]:
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name the suite's file, such as suite.jsonl in it.")
+    with reading(path, limits.MAX_JSON_BYTES if suffix == ".json" else limits.MAX_FILE_BYTES):
+        if suffix in (".jsonl", ".ndjson"):
+            return jsonl_rows(path, problems)
+        if suffix == ".json":
+            return json_rows(path, problems)
+        if suffix == ".parquet":
+            return parquet_rows(path)
+        if suffix in _TABLES:
+            return table_rows(path, fields.get("question", "question"), problems)
+    raise InputError(
+        f"Cannot read {path}: a suite's name ends in .jsonl, .json, .csv, .tsv or .parquet. "
+        "Export a spreadsheet as 'CSV UTF-8'."
+    )

@@ -1,0 +1,83 @@
+"""A file's rows before they are understood, and what is wrong with them."""
+
+import re
+import reprlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vauq_guard.errors import InputError
+from vauq_guard.lens.suites import limits
+
+Cells = dict[str, Any]
+
+brief = reprlib.Repr()
+brief.maxstring = 80
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    place: str
+    """Such as "line 7"."""
+    cells: Cells
+
+
+def column_name(written: str) -> str:
+    return re.sub(r"[\s_-]+", "_", written.strip().casefold())
+
+
+def is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def check_row_count(count: int, path: Path) -> None:
+    if count > limits.MAX_ROWS:
+        raise InputError(f"{path} has more rows than the limit of {limits.MAX_ROWS:,}.")
+
+
+@contextmanager
+def reading(path: Path, max_bytes: int) -> Iterator[None]:
+    """Check a file's size, and explain a failure to read it."""
+    try:
+        size = path.stat().st_size
+        if not path.is_file():
+            raise InputError(f"Cannot read {path}: it is not a file.")
+        if size > max_bytes:
+            raise InputError(
+                f"Cannot read {path}: it has {size:,} bytes, and the limit is {max_bytes:,}."
+            )
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"Cannot read {path}: it is not UTF-8 text. "
+            "Save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')."
+        ) from error
+
+
+class Problems:
+    """Gathers bad rows, so that one run names many of them."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._found: list[str] = []
+
+    def add(self, place: str, cause: object) -> None:
+        self._found.append(f"{self._path}, {place}: {cause}")
+        if len(self._found) == limits.MAX_PROBLEMS_SHOWN:
+            self._found.append(f"Stopped after {limits.MAX_PROBLEMS_SHOWN} problems.")
+            self.raise_any()
+
+    @contextmanager
+    def at(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.add(place, error)
+
+    def raise_any(self) -> None:
+        if self._found:
+            raise InputError("\n".join(self._found)) from None
