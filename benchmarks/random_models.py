@@ -1,0 +1,293 @@
+"""Random-weight models of each family's real classes, with real processors and no download."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import transformers as hf
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+_SENTENCES = [
+    "How many dogs are there in the image? Answer with a number.",
+    "What is the colour of the thing on the left? Describe this picture, yes or no.",
+    "system user assistant User: Assistant: USER: ASSISTANT: model\n\n",
+]
+_PARTS = (
+    "{% for part in message['content'] %}"
+    "{% if part['type'] == 'image' %}IMAGE{% else %}{{ part['text'] FILTER }}{% endif %}"
+    "{% endfor %}"
+)
+
+
+@dataclass(frozen=True)
+class Shape:
+    text: dict[str, Any]
+    vision_width: int
+    vision_mlp: int
+    vision_depth: int
+    vision_heads: int
+    llava_side: int
+
+    @property
+    def tower(self) -> dict[str, int]:
+        return {
+            "hidden_size": self.vision_width,
+            "intermediate_size": self.vision_mlp,
+            "num_hidden_layers": self.vision_depth,
+            "num_attention_heads": self.vision_heads,
+        }
+
+
+def _text(width: int, mlp: int, depth: int, heads: int, key_heads: int, **more: Any) -> Any:
+    return {
+        "hidden_size": width,
+        "intermediate_size": mlp,
+        "num_hidden_layers": depth,
+        "num_attention_heads": heads,
+        "num_key_value_heads": key_heads,
+        "max_position_embeddings": 16_384,
+        **more,
+    }
+
+
+# Large initial weights give peaked distributions, in which a fault moves the score.
+TINY = Shape(_text(64, 96, 4, 4, 2, initializer_range=0.2), 32, 48, 2, 2, 84)
+SMALL = Shape(_text(256, 704, 8, 4, 2, vocab_size=8_000), 128, 256, 4, 4, 336)
+LLAVA_7B = Shape(_text(4096, 11_008, 32, 32, 32, vocab_size=32_064), 1024, 4096, 24, 16, 336)
+QWEN_7B = Shape(_text(3584, 18_944, 28, 28, 4, vocab_size=152_064), 1280, 3420, 32, 16, 336)
+
+
+def build(
+    family: str, shape: Shape = TINY, device: str = "cpu", dtype: torch.dtype = torch.float32
+) -> tuple[Any, Any]:
+    """A seeded model and its processor."""
+    config, processor = FAMILIES[family](shape)
+    torch.manual_seed(0)
+    with torch.device(device):
+        model = hf.AutoModelForImageTextToText.from_config(config, dtype=dtype).eval()
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            # As Gemma starts them, it sees nothing, and every token is equally likely.
+            if family == "gemma3" and ("mm_input_projection" in name or "lm_head" in name):
+                weight.normal_(std=0.2)
+    model.generation_config = hf.GenerationConfig(
+        eos_token_id=processor.tokenizer.eos_token_id,
+        pad_token_id=0,
+        suppress_tokens=[config.image_token_id],  # transformers cannot read one in an answer
+    )
+    return model, processor
+
+
+def _tokenizer(end: str, others: list[str], start: str | None = None, **named: str) -> Any:
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=400,
+        special_tokens=["<pad>", end, *([start] if start else []), *others, *named.values()],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    backend.train_from_iterator(_SENTENCES, trainer)
+    return hf.PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        pad_token="<pad>",
+        eos_token=end,
+        bos_token=start,
+        extra_special_tokens=named,
+        padding_side="left",
+    )
+
+
+def _template(image: str, turn: tuple[str, str], opening: str, text_filter: str = "") -> str:
+    parts = _PARTS.replace("IMAGE", f"{{{{ {image!r} }}}}").replace("FILTER", text_filter)
+    before, after = (f"{{{{ {expression} }}}}" for expression in turn)
+    return (
+        f"{{% for message in messages %}}{before}{parts}{after}{{% endfor %}}"
+        f"{{% if add_generation_prompt %}}{{{{ {opening!r} }}}}{{% endif %}}"
+    )
+
+
+def _chatml(image: str) -> str:
+    turn = (r"'<|im_start|>' + message['role'] + '\n'", r"'<|im_end|>\n'")
+    return _template(image, turn, "<|im_start|>assistant\n")
+
+
+def _text_config(shape: Shape, tokenizer: Any, **more: Any) -> dict[str, Any]:
+    ids = {"bos_token_id": None, "eos_token_id": tokenizer.eos_token_id, "pad_token_id": 0}
+    return {"vocab_size": len(tokenizer), **ids, **shape.text, **more}
+
+
+def _head_size(shape: Shape) -> int:
+    return int(shape.text["hidden_size"] // shape.text["num_attention_heads"])
+
+
+def _experts() -> dict[str, int]:
+    return {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+
+
+def _llava(shape: Shape) -> tuple[Any, Any]:
+    tokenizer = _tokenizer("</s>", [], "<s>", image_token="<image>")
+    side = shape.llava_side
+    processor = hf.LlavaProcessor(
+        hf.CLIPImageProcessor(size={"shortest_edge": side}, crop_size=side),
+        tokenizer,
+        patch_size=14,
+        vision_feature_select_strategy="default",
+        num_additional_image_tokens=1,
+        chat_template=_template(
+            "<image>\n", ("message['role'] | upper + ': '", "' '"), "ASSISTANT:"
+        ),
+    )
+    config = hf.LlavaConfig(
+        text_config=_text_config(shape, tokenizer, model_type="llama"),
+        vision_config=hf.CLIPVisionConfig(**shape.tower, image_size=side, patch_size=14),
+        image_token_id=tokenizer.image_token_id,
+    )
+    return config, processor
+
+
+def _qwen(name: str, shape: Shape) -> tuple[Any, Any]:
+    marks = ["<|im_start|>", "<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"]
+    tokenizer = _tokenizer("<|im_end|>", marks)
+    third = name.startswith("Qwen3")
+    patch, width, half = 16 if third else 14, shape.text["hidden_size"], _head_size(shape) // 2
+    most_tokens = 48 if shape is TINY else 1280
+    size = {"shortest_edge": 4 * (2 * patch) ** 2, "longest_edge": most_tokens * (2 * patch) ** 2}
+    processor = getattr(hf, f"{name.removesuffix('Moe')}Processor")(
+        hf.Qwen2VLImageProcessor(size=size, patch_size=patch),
+        tokenizer,
+        hf.Qwen3VLVideoProcessor() if third else hf.Qwen2VLVideoProcessor(),
+        chat_template=_chatml("<|vision_start|><|image_pad|><|vision_end|>"),
+    )
+    vision = {"depth": shape.vision_depth, "num_heads": shape.vision_heads, "patch_size": patch}
+    sections = [half // 4, half * 3 // 8, half * 3 // 8]
+    text = {
+        "rope_parameters": {"rope_type": "default", "rope_theta": 1e4, "mrope_section": sections}
+    }
+    widths = {"hidden_size": shape.vision_width, "intermediate_size": shape.vision_mlp}
+    more_vision: dict[str, Any] = {**widths, "out_hidden_size": width}
+    more_text: dict[str, Any] = {"head_dim": 2 * half} if third else {}
+    if name == "Qwen2VL":
+        more_vision = {"embed_dim": shape.vision_width, "hidden_size": width}
+    elif third:
+        more_vision |= {"deepstack_visual_indexes": [0, 1], "num_position_embeddings": 64}
+        more_text |= _experts() if name.endswith("Moe") else {}
+    else:
+        more_vision["fullatt_block_indexes"] = list(range(shape.vision_depth))[::-8]
+    _, start, end, image, video = tokenizer.convert_tokens_to_ids(marks)
+    config = getattr(hf, f"{name}Config")(
+        text_config=_text_config(shape, tokenizer, **text, **more_text),
+        vision_config={
+            **vision,
+            **more_vision,
+            "initializer_range": 0.1 if shape is TINY else 0.02,
+        },
+        vision_start_token_id=start,
+        vision_end_token_id=end,
+        image_token_id=image,
+        video_token_id=video,
+    )
+    return config, processor
+
+
+def _internvl(text_type: str, shape: Shape) -> tuple[Any, Any]:
+    tokenizer = _tokenizer(
+        "<|im_end|>",
+        ["<|im_start|>"],
+        start_image_token="<img>",
+        end_image_token="</img>",
+        context_image_token="<IMG_CONTEXT>",
+        video_token="<video>",
+    )
+    processor = hf.InternVLProcessor(
+        hf.GotOcr2ImageProcessor(size={"height": 84, "width": 84}, max_patches=6),
+        tokenizer,
+        hf.InternVLVideoProcessor(),
+        image_seq_length=9,
+        chat_template=_chatml("<IMG_CONTEXT>\n"),
+    )
+    more: dict[str, Any] = {
+        "qwen2": {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}},
+        "qwen3": {"head_dim": _head_size(shape)},
+        "qwen3_moe": _experts(),
+    }
+    config = hf.InternVLConfig(
+        text_config=_text_config(shape, tokenizer, model_type=text_type, **more[text_type]),
+        vision_config={**shape.tower, "image_size": 84, "patch_size": 14},
+        image_token_id=tokenizer.context_image_token_id,
+    )
+    return config, processor
+
+
+def _smolvlm(name: str, shape: Shape) -> tuple[Any, Any]:
+    tiles = [f"<row_{row}_col_{column}>" for row in range(1, 7) for column in range(1, 7)]
+    marks = ["<fake_token_around_image>", "<global-img>", "<image>", "<video>", *tiles]
+    tokenizer = _tokenizer("<end_of_utterance>", marks, "<|im_start|>")
+    turn = ("message['role'] | capitalize + ': '", r"'<end_of_utterance>\n'")
+    processor = getattr(hf, f"{name}Processor")(
+        getattr(hf, f"{name}ImageProcessor")(
+            size={"longest_edge": 288}, max_image_size={"longest_edge": 96}
+        ),
+        tokenizer,
+        *([hf.SmolVLMVideoProcessor()] if name == "SmolVLM" else []),
+        image_seq_len=9,
+        chat_template="<|im_start|>" + _template("<image>", turn, "Assistant:"),
+    )
+    config = getattr(hf, f"{name}Config")(
+        text_config=_text_config(shape, tokenizer, model_type="llama"),
+        vision_config={**shape.tower, "image_size": 96, "patch_size": 16},
+        scale_factor=2,
+        image_token_id=tokenizer.convert_tokens_to_ids("<image>"),
+        pad_token_id=0,
+    )
+    return config, processor
+
+
+def _gemma3(shape: Shape) -> tuple[Any, Any]:
+    tokenizer = _tokenizer(
+        "<end_of_turn>",
+        ["<start_of_turn>"],
+        "<bos>",
+        boi_token="<start_of_image>",
+        eoi_token="<end_of_image>",
+        image_token="<image_soft_token>",
+    )
+    turn = (r"'<start_of_turn>' + message['role'] + '\n'", r"'<end_of_turn>\n'")
+    processor = hf.Gemma3Processor(
+        hf.Gemma3ImageProcessor(size={"height": 112, "width": 112}),
+        tokenizer,
+        image_seq_length=16,
+        chat_template="<bos>"
+        + _template("<start_of_image>", turn, "<start_of_turn>model\n", "| trim"),
+    )
+    # The window is shorter than any prompt, so that sliding is always at work.
+    sliding = {"sliding_window": 24, "layer_types": ["sliding_attention", "full_attention"] * 2}
+    config = hf.Gemma3Config(
+        text_config=_text_config(
+            shape, tokenizer, head_dim=16, query_pre_attn_scalar=12, **sliding
+        ),
+        vision_config={**shape.tower, "image_size": 112, "patch_size": 14},
+        mm_tokens_per_image=16,
+        boi_token_index=tokenizer.boi_token_id,
+        eoi_token_index=tokenizer.eoi_token_id,
+        image_token_index=tokenizer.image_token_id,
+        tie_word_embeddings=False,
+    )
+    return config, processor
+
+
+FAMILIES: dict[str, Callable[[Shape], tuple[Any, Any]]] = {
+    "llava-1.5": _llava,
+    "qwen2-vl": lambda shape: _qwen("Qwen2VL", shape),
+    "qwen2.5-vl": lambda shape: _qwen("Qwen2_5_VL", shape),
+    "qwen3-vl": lambda shape: _qwen("Qwen3VL", shape),
+    "qwen3-vl-moe": lambda shape: _qwen("Qwen3VLMoe", shape),
+    "internvl3": lambda shape: _internvl("qwen2", shape),
+    "internvl3.5": lambda shape: _internvl("qwen3", shape),
+    "internvl3.5-moe": lambda shape: _internvl("qwen3_moe", shape),
+    "idefics3": lambda shape: _smolvlm("Idefics3", shape),
+    "smolvlm2": lambda shape: _smolvlm("SmolVLM", shape),
+    "gemma3": _gemma3,
+}
