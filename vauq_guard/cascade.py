@@ -41,9 +41,13 @@ def run_cascade(
 def _decision(case: Case, seen: Observation) -> Decision:
     if not case.pictures and seen.finite:
         return decide_without_picture(case.settings)
-    second_look = case.crop is not None
-    score = seen.score(case.settings.score.alpha)
-    return decide(case.settings, score, truncated=seen.truncated, second_look=second_look)
+    return decide(
+        case.settings,
+        seen.score(case.settings.score.alpha),
+        truncated=seen.truncated,
+        second_look=case.crop is not None,
+        certified=case.objection is None,
+    )
 
 
 def _add_step(case: Case, decision: Decision, seen: Observation | None) -> None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from vauq_guard.images import Picture
-from vauq_guard.looks import Focus, Look, Mask, Message
+from vauq_guard.looks import Focus, Look, Mask, Message, ModelIdentity
+from vauq_guard.policy.certificate import objection, request_objection
 from vauq_guard.policy.schema import Policy, Settings
 from vauq_guard.records import Box, ImageSource, Request, Step
 
@@ -24,6 +25,8 @@ class Case:
     settings: Settings
     turns: tuple[Message, ...]
     """The conversation as the user gave it, with its pictures read."""
+    objection: str | None
+    """Why no certificate covers an accepted answer, or None where one does."""
     given_answer: str | None = None
     """Set where the caller wants the score of this answer, and no decision."""
     crop: Crop | None = None
@@ -33,7 +36,11 @@ class Case:
 
     @classmethod
     def open(
-        cls, request: Request, policy: Policy, read: Callable[[ImageSource, int], Picture]
+        cls,
+        request: Request,
+        policy: Policy,
+        model: ModelIdentity,
+        read: Callable[[ImageSource, int], Picture],
     ) -> Self:
         task = policy.route(request.question) if request.task is None else request.task
         settings = policy.settings_for(task)
@@ -44,7 +51,8 @@ class Case:
             pictures = tuple(read(source, n) for n, source in enumerate(sources, count + 1))
             turns.append(Message(role, text, pictures))
             count += len(pictures)
-        return cls(request, task, settings, tuple(turns))
+        why_not = objection(policy, task, model) or request_objection(policy, task, request)
+        return cls(request, task, settings, tuple(turns), why_not)
 
     @property
     def pictures(self) -> list[Picture]:

@@ -155,7 +155,7 @@ def _read_reply(reply: object, name: str) -> Escalation:
             )
         name, reply = reply.answered_by or name, reply.answer
     elif hasattr(reply, "content_blocks") and hasattr(reply, "text"):
-        if any(_is_refusal(block) for block in reply.content_blocks):
+        if any(block["type"] == "refusal" for block in reply.content_blocks):
             return Escalation(f"{name} refused to answer.")
         reply = reply.text
     if reply is not None and not isinstance(reply, str):
@@ -163,8 +163,3 @@ def _read_reply(reply: object, name: str) -> Escalation:
     if not reply or not reply.strip():
         return Escalation(f"{name} gave no answer.")
     return Escalation(f"{name} answered.", answer=str(reply), answered_by=name)
-
-
-def _is_refusal(block: dict[str, Any]) -> bool:
-    # Older releases of langchain-core wrap the block.
-    return "refusal" in (block.get("type"), block.get("value", {}).get("type"))

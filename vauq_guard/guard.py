@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import os
-import warnings
 import weakref
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -19,6 +18,7 @@ from vauq_guard.deadline import in_background
 from vauq_guard.errors import GuardError, InputError, ModelError, suggest
 from vauq_guard.escalation import Target, as_request, escalate
 from vauq_guard.looks import Runner
+from vauq_guard.policy.default import default_policy
 from vauq_guard.policy.schema import Policy
 from vauq_guard.records import ImageSource, Request, Result, Score, Turn, check_text
 from vauq_guard.sources import Sources
@@ -48,7 +48,7 @@ class Guard:
     """
 
     def __init__(self, runner: Runner, policy: Policy, **options: Unpack[GuardOptions]) -> None:
-        self._policy, self._name = policy, runner.identity.name
+        self._policy, self._model = policy, runner.identity
         self._target = _as_target(options.get("escalate_to"))
         self._sources = Sources(
             options.get("allow_urls", False), options.get("allow_private_urls", False)
@@ -72,7 +72,7 @@ class Guard:
     ) -> Self:
         """Load a model by its hub name or from a folder."""
         _check_options(options)
-        resolved = _as_policy(policy, os.fspath(model))  # fails before the slow part
+        resolved = None if policy is None else _as_policy(policy)  # fails before the slow part
         from vauq_guard.runner.loading import load
 
         return cls.from_model(*load(os.fspath(model), device, dtype, revision), resolved, **options)
@@ -89,8 +89,11 @@ class Guard:
         from vauq_guard.runner.local import LocalRunner
 
         _check_options(options)
-        runner = LocalRunner(model, processor, options.get("cache_bytes", 128 * limits.MIB))
-        return cls(runner, _as_policy(policy, runner.identity.name), **options)
+        runner = LocalRunner(
+            model, processor, options.get("cache_bytes", limits.FEATURE_CACHE_BYTES)
+        )
+        resolved = default_policy(runner.identity) if policy is None else _as_policy(policy)
+        return cls(runner, resolved, **options)
 
     @property
     def policy(self) -> Policy:
@@ -98,7 +101,7 @@ class Guard:
 
     @property
     def model_name(self) -> str:
-        return self._name
+        return self._model.name
 
     @property
     def batch_size(self) -> int:
@@ -203,7 +206,7 @@ class Guard:
         self.close()
 
     def _open(self, request: Request) -> Case:
-        return Case.open(request, self._policy, self._sources.read)
+        return Case.open(request, self._policy, self._model, self._sources.read)
 
     def _look(self, case: Case) -> Case:
         (future,) = self._worker.submit([case])
@@ -214,7 +217,9 @@ class Guard:
 
     def _conclude(self, case: Case, loop: asyncio.AbstractEventLoop | None = None) -> Result:
         escalated = case.steps[-1].action == "escalate"
-        return conclude(case, self._name, escalate(case, self._target, loop) if escalated else None)
+        return conclude(
+            case, self._model.name, escalate(case, self._target, loop) if escalated else None
+        )
 
     def _start_concluding(
         self, case: Case, loop: asyncio.AbstractEventLoop | None = None
@@ -241,7 +246,7 @@ class Guard:
         read, cases, concluding = self._sources.once_each(), {}, {}
         for index, item in enumerate(items):
             with alone(index):
-                cases[index] = Case.open(_item_as_request(item), self._policy, read)
+                cases[index] = Case.open(_item_as_request(item), self._policy, self._model, read)
         futures = self._worker.submit(list(cases.values()))
         try:
             for index, future in zip(cases, futures, strict=True):
@@ -276,17 +281,7 @@ def _item_as_request(item: object) -> Request:
     raise InputError("Each item of ask_many is an (image, question) pair or a Request.")
 
 
-def _as_policy(source: PolicySource, model: str) -> Policy:
-    if source is None:
-        warnings.warn(
-            f"No policy is calibrated for {model}, so the uncalibrated preset 'balanced' applies. "
-            "To calibrate thresholds, score your own questions with "
-            "`vauq-guard run REQUESTS.jsonl -o RESULTS.jsonl --drafts`, write them into a policy, "
-            "and test it with `vauq-guard check POLICY.yaml`. "
-            "Pass policy='balanced' to silence this.",
-            stacklevel=3,
-        )
-        source = "balanced"
+def _as_policy(source: Policy | str | PathLike[str]) -> Policy:
     return source if isinstance(source, Policy) else Policy.load(source)
 
 

@@ -18,6 +18,14 @@ def conclude(case: Case, model: str, escalation: Escalation | None) -> Result:
         reason = " ".join(filter(None, [reason, escalation.summary, escalation.detail]))
     elif last.action == "accept":
         answer, answered_by = last.answer, model
+    certificate = case.settings.certificate
+    if (
+        certificate
+        and case.objection
+        and (last.action == "accept" or case.settings.require_certified)
+    ):
+        reason += f" It is uncertified: {case.objection}."
+    covering = certificate if last.action == "accept" and not case.objection else None
     _log_decisions(case, model, escalation)
     return Result.model_validate(
         {
@@ -27,6 +35,8 @@ def conclude(case: Case, model: str, escalation: Escalation | None) -> Result:
             "message": case.settings.refusal_message if answer is None else None,
             "reason": reason,
             "task": case.task,
+            "certified": covering is not None,
+            "max_error": covering.max_error if covering else None,
             "score": last.score,
             "steps": case.steps,
         }

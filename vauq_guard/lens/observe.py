@@ -41,7 +41,10 @@ def observe(
 ) -> list[Entry]:
     """Ungraded entries, in the items' order. Nothing is decided, and so nothing escalates."""
     read = Sources().once_each()
-    cases = [Case.open(Request(images=i.image, question=i.question), policy, read) for i in items]
+    cases = [
+        Case.open(Request(images=i.image, question=i.question), policy, runner.identity, read)
+        for i in items
+    ]
     looks = [replace(case.next_look(), masks=candidate_masks(case.settings)) for case in cases]
     firsts = runner.observe(looks, _go_on)
 

@@ -1,10 +1,21 @@
 """The trace: all that a model did on a suite, with no picture, question or label in it."""
 
+import itertools
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer
 
+from vauq_guard.errors import InputError, PolicyError
 from vauq_guard.lens.items import Split
+from vauq_guard.looks import Mask, ModelIdentity
+from vauq_guard.policy.schema import Policy
 from vauq_guard.records import Box
+
+VERSION = 1
 
 
 class _Stored(BaseModel):
@@ -22,7 +33,7 @@ class Grade(_Stored):
 
 
 class TokenValues(_Stored):
-    entropies: tuple[float, ...]
+    entropies: tuple[float, ...] = Field(min_length=1)
     surprisals: tuple[float, ...]
 
 
@@ -56,3 +67,94 @@ class Entry(_Stored):
     samples: tuple[str, ...] = ()
     vote: Grade | None = None
     error: str | None = None
+
+
+class SuiteSource(_Stored):
+    """How to read the suite again. Paths are relative to the trace."""
+
+    path: str
+    images: str | None = None
+    fields: dict[str, str] = {}
+    task: str | None = None
+
+
+class Header(_Stored):
+    """A trace's first line."""
+
+    trace: Literal[1]
+    """The format's version."""
+    model: ModelIdentity
+    policy: Policy
+    """The policy that was recorded with. It fixes the routing, the prompts and the looks."""
+    routes: str
+    """A hash of its `match` lists."""
+    masks: dict[str, tuple[Mask, ...]]
+    """The masks of each task. Questions that match no task are under the empty name."""
+    suite: SuiteSource
+    items: int
+
+    @field_serializer("policy")
+    def _as_written(self, policy: Policy) -> dict[str, object]:
+        return policy.model_dump(mode="json", exclude_unset=True)
+
+
+@dataclass(frozen=True)
+class Trace:
+    path: Path
+    header: Header
+
+    @classmethod
+    def open(cls, path: Path) -> "Trace":
+        first = next((line for _, line in _lines(path)), b"")
+        try:
+            fields = json.loads(first)
+            version = fields["trace"]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise InputError(
+                f"{path}:1: this is not a trace. Make one with `vauq-guard record`."
+            ) from None
+        if version != VERSION:
+            raise InputError(
+                f"{path}:1: this release reads traces of version {VERSION}, not {version!r}. "
+                "Upgrade vauq-guard."
+            )
+        try:
+            return cls(path, Header.model_validate(fields))
+        except (ValidationError, PolicyError) as error:
+            raise _damaged(path, 1, error) from None
+
+    def entries(self) -> Iterator[Entry]:
+        """One at a time, since a large trace would fill the memory with its per-token values."""
+        ids: set[str] = set()
+        splits: dict[str, Split] = {}
+        for number, line in itertools.islice(_lines(self.path), 1, None):
+            try:
+                entry = Entry.model_validate_json(line)
+            except ValidationError as error:
+                if not line.endswith(b"\n"):  # a recording that was killed, or is still running
+                    return
+                raise _damaged(self.path, number, error) from None
+            masks = self.header.masks.get(entry.routed or "")
+            if not masks or any(k.plain and len(k.masked) != len(masks) for k in entry.looks):
+                raise _damaged(self.path, number, "it does not fit the first line's masks")
+            if entry.id in ids:
+                raise _damaged(self.path, number, f"the id {entry.id!r} is repeated")
+            if splits.setdefault(entry.picture, entry.split) != entry.split:
+                raise _damaged(self.path, number, "its picture is in two splits")
+            ids.add(entry.id)
+            yield entry
+
+
+def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    try:
+        with path.open("rb") as file:
+            yield from (pair for pair in enumerate(file, start=1) if pair[1].strip())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _damaged(path: Path, number: int, cause: object) -> InputError:
+    if isinstance(cause, ValidationError):
+        first = cause.errors()[0]
+        cause = ": ".join([*map(str, first["loc"]), first["msg"]])
+    return InputError(f"{path}:{number}: the trace is damaged: {cause}.")

@@ -14,7 +14,12 @@ class Decision:
 
 
 def decide(
-    settings: Settings, score: Score | None, *, truncated: bool = False, second_look: bool = False
+    settings: Settings,
+    score: Score | None,
+    *,
+    truncated: bool = False,
+    second_look: bool = False,
+    certified: bool = False,
 ) -> Decision:
     """Decide on an answer about a picture. Without a finite score, it is refused."""
     if score is None or not all(math.isfinite(value) for _, value in score):
@@ -30,7 +35,10 @@ def decide(
         if all(holds for holds, _ in _comparisons(rule, score)):
             title = f"{'After the second look, rule' if second_look else 'Rule'} {index + 1}"
             grounds = _grounds(rule, rules[:index], score)
-            return _uncertified(settings, rule.action, f"{title} says {rule.action}: {grounds}.")
+            reason = f"{title} says {rule.action}: {grounds}."
+            if certified:
+                return Decision(rule.action, reason)
+            return _uncertified(settings, rule.action, reason)
     return Decision("refuse", "No rule matched the score.")
 
 

@@ -105,6 +105,31 @@ class Rule(_Section):
 _Rules = Annotated[tuple[Rule, ...], Field(min_length=1, max_length=limits.MAX_RULES)]
 
 
+class Certificate(_Section):
+    """Written by `vauq-guard calibrate`. Any edit to it, or to what it covers, voids it."""
+
+    max_error: _Number = Field(gt=0, lt=1)
+    """At most this share of the accepted answers is wrong."""
+    confidence: _Number = Field(gt=0, lt=1)
+    model: StrictStr
+    revision: StrictStr | None = None
+    weights: StrictStr
+    """A fingerprint of the model's weights."""
+    precisions: tuple[StrictStr, ...]
+    pictures: _Count
+    """The size of the calibration sample, which has one question for each picture."""
+    accepted: _Count
+    wrong: int = Field(strict=True, ge=0)
+    sample: StrictStr
+    """A hash of those pictures."""
+    attempts: _Count = 1
+    """How many different calibrations have been tested on them."""
+    judge: StrictStr | None = None
+    """The model that graded open answers, where the grades are model-labelled."""
+    seal: StrictStr
+    """A hash of the fields above, the routing, and every setting that decides."""
+
+
 class Settings(_Section):
     """All that applies to one request."""
 
@@ -124,6 +149,12 @@ class Settings(_Section):
     refusal_message: _Words = "I can't answer that reliably."
     """Shown in place of an answer."""
     escalation: EscalationSettings = EscalationSettings()
+    certificate: Certificate | None = None
+    """The one setting that a task does not inherit."""
+
+    @property
+    def reobserves(self) -> bool:
+        return any(rule.action == "reobserve" for rule in self.rules)
 
     @field_serializer("rules", "after_reobserve")
     def _as_written(self, rules: tuple[Rule, ...] | None) -> list[dict[str, Any]] | None:
@@ -195,7 +226,8 @@ class Policy(Settings):
             advice = suggest(task, self.tasks) if self.tasks else "It has no tasks."
             raise InputError(f"The policy has no task '{task}'. {advice}")
         values = {name: getattr(self, name) for name in Settings.model_fields}
-        for name in self.tasks[task].model_fields_set - {"match"}:
+        values["certificate"] = self.tasks[task].certificate
+        for name in self.tasks[task].model_fields_set - {"match", "certificate"}:
             own = getattr(self.tasks[task], name)
             if isinstance(own, _Section):
                 own = values[name].model_copy(update=own.model_dump(exclude_unset=True))

@@ -1,0 +1,23 @@
+# yaml-language-server: $schema=policy.schema.json
+# Uncalibrated: these thresholds are a starting point, and promise no error rate.
+# Stops only answers that the model is clearly unsure of.
+version: 1
+look: {max_image_tokens: 64, max_new_tokens: 128}
+rules:
+  - {max_vauq: 1.2, action: accept}
+  - {max_vauq: 2.5, action: reobserve}
+  - {action: refuse}
+after_reobserve:
+  - {max_vauq: 1.2, action: accept}
+  - {action: refuse}
+on_truncated: score
+tasks:
+  # The first match wins, so narrower phrases come first.
+  OD: {match: [bounding box of every, bounding boxes, 框出所有]}
+  VG: {match: [bounding box, 框出]}
+  RE: {match: [which describes the image, answer none, 什么关系]}
+  SRC: {match: [left or right, above or below, is this true of the image, 左边还是右边, 上面还是下面]}
+  OCR: {match: [receipt, is written, is printed, what does it say, 写着什么]}
+  SKI: {match: [in one or two words, 一两个词]}
+  OC: {match: [how many, 多少]}
+  OE: {match: [is there a, are there any, 有没有]}

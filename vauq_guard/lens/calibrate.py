@@ -1,0 +1,210 @@
+"""From a trace and error targets to a policy with certificates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from vauq_guard.digest import digest
+from vauq_guard.errors import GuardError, InputError
+from vauq_guard.lens import learn_then_test as ltt
+from vauq_guard.lens.attempts import Attempts
+from vauq_guard.lens.binomial import fewest_accepted
+from vauq_guard.lens.candidates import Part
+from vauq_guard.lens.precision import check_precision
+from vauq_guard.lens.replay import NO_TASK, Recording, Replay, Row, one_a_picture
+from vauq_guard.lens.targets import Shares, percent
+from vauq_guard.looks import Mask
+from vauq_guard.policy.certificate import seal
+from vauq_guard.policy.schema import Certificate, Policy, Settings
+
+_Fields = dict[str, Any]
+
+
+@dataclass
+class Finding:
+    """What calibration found for one task."""
+
+    task: str | None
+    target: float
+    pictures: int
+    fields: _Fields
+    """The task's new score and rules."""
+    proof: ltt.Proof | None = None
+    sample: str = ""
+    attempts: int = 1
+    repeated: bool = False
+    """Whether this very calibration was run before."""
+    remarks: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    policy: Policy
+    findings: list[Finding]
+    notes: list[str]
+
+
+def calibrate(
+    recording: Recording,
+    targets: Shares,
+    confidence: float,
+    attempts: Attempts,
+    other_precisions: Sequence[Recording] = (),
+) -> Calibration:
+    """Tasks that have no question or no target keep their rules, and get no certificate."""
+    header, groups = recording.trace.header, recording.by_task()
+    findings = [
+        _calibrate_task(recording, task, rows, targets.choices_for(task), confidence, attempts)
+        for task, rows in groups.items()
+        if targets.choices_for(task)
+    ]
+    if not findings:
+        raise InputError(
+            f"No question in {recording.trace.path} is routed to a task with a target."
+        )
+    fields = _with_findings(header.policy, findings)
+    unsealed, notes = Policy(**fields), list(recording.notes)
+    proved = [finding.task for finding in findings if finding.proof]
+    precisions = [header.model.precision]
+    for other in other_precisions:
+        alike, remark = check_precision(unsealed, proved, recording, other)
+        precisions += [other.trace.header.model.precision] * alike
+        notes.append(remark)
+    for finding in findings:
+        if proof := finding.proof:
+            rows = groups[finding.task]
+            _confirm(
+                Replay(recording.trace, unsealed, finding.task, as_if_certified=True), rows, proof
+            )
+            judges = {k.grade.judge for r in rows for k in r.looks if k.grade and k.grade.judge}
+            certificate = Certificate(
+                max_error=finding.target,
+                confidence=confidence,
+                model=header.model.name,
+                revision=header.model.revision,
+                weights=header.model.weights,
+                precisions=tuple(dict.fromkeys(precisions)),
+                pictures=finding.pictures,
+                accepted=proof.accepted,
+                wrong=proof.wrong,
+                sample=finding.sample,
+                attempts=finding.attempts,
+                judge=", ".join(sorted(judges)) or None,
+                seal="",
+            )
+            written = certificate.model_dump(mode="json", exclude_none=True)
+            written["seal"] = seal(unsealed, finding.task, certificate)
+            _section(fields, finding.task)["certificate"] = written
+    return Calibration(Policy(**fields), findings, notes)
+
+
+def _calibrate_task(
+    recording: Recording,
+    task: str | None,
+    rows: list[Row],
+    targets: Sequence[float],
+    confidence: float,
+    attempts: Attempts,
+) -> Finding:
+    header = recording.trace.header
+    settings, masks = header.policy.settings_for(task), header.masks[task or ""]
+    tune = [row for row in rows if row.split == "tune"]
+    sample = one_a_picture(row for row in rows if row.split == "calibrate")
+    finding = Finding(task, max(targets), len(sample), {"rules": [_fallback(settings)]})
+    if not tune or not sample:
+        finding.remarks.append(
+            f"It has {len(tune)} tune questions and {len(sample)} calibrate pictures. The target "
+            f"needs some of the first, and {fewest_accepted(max(targets), confidence)} or more of "
+            "the second."
+        )
+        return finding
+
+    parts = [Part.of(own, len(masks), settings.on_truncated == "score") for own in (tune, sample)]
+    with_crop = all(
+        len(row.looks) > 1 for row in rows if row.looks and row.looks[0].entropy is not None
+    )
+    learner = ltt.Learner(parts[0], masks, with_crop, len(sample), confidence)
+    plan = learner.plan(targets)
+    finding.target, finding.proof = plan.target, ltt.prove(plan, parts[1], confidence)
+    if finding.proof:
+        finding.fields = _as_fields(plan, finding.proof.rung, masks, settings)
+    else:
+        finding.remarks += _advice(learner, plan, parts[1], confidence)
+
+    finding.sample = digest(sorted(row.picture for row in sample))
+    tested = [plan.target, confidence, _as_fields(plan, plan.start, masks, settings)]
+    finding.attempts, finding.repeated = attempts.add(
+        task, finding.sample, digest([header.model.weights, tested])
+    )
+    if finding.attempts > 1:
+        finding.remarks.append(
+            f"These pictures were used to certify more than once ({finding.attempts} different "
+            "attempts). Keeping the best of several weakens the confidence: use fresh pictures."
+        )
+    return finding
+
+
+def _advice(learner: ltt.Learner, plan: ltt.Plan, sample: Part, confidence: float) -> list[str]:
+    least = ltt.least_certifiable(learner, sample, plan.target, confidence)
+    needed = ltt.pictures_needed(plan, sample, confidence)
+    target, size = percent(plan.target), len(sample.weights)
+    return [
+        f"The least error that could have been certified is {percent(least)}."
+        if least
+        else "No error under 100% could have been certified.",
+        f"{target} needs about {max(needed - size, 1)} more calibrate pictures."
+        if needed
+        else f"More pictures are unlikely to help: even its surest answers are not under {target}.",
+    ]
+
+
+def _fallback(settings: Settings) -> _Fields:
+    """What is not accepted is escalated where the recorded policy ends that way."""
+    return {"action": "escalate" if settings.rules[-1].action == "escalate" else "refuse"}
+
+
+def _as_fields(plan: ltt.Plan, rung: int, masks: Sequence[Mask], settings: Settings) -> _Fields:
+    ladder, mask = plan.ladder, masks[plan.ladder.mask]
+    first, second = float(ladder.first[rung]), float(ladder.second[rung])
+    fields: _Fields = {
+        "score": {"alpha": ladder.alpha, "mask_ratio": mask.ratio, "layers": list(mask.layers)},
+        "rules": [{"max_vauq": first, "action": "accept"}] if np.isfinite(first) else [],
+    }
+    if np.isfinite(second) and ladder.reobserve_up_to > first:
+        fields["rules"].append({"max_vauq": ladder.reobserve_up_to, "action": "reobserve"})
+        fields["after_reobserve"] = [{"max_vauq": second, "action": "accept"}, _fallback(settings)]
+    fields["rules"].append(_fallback(settings))
+    return fields
+
+
+def _section(fields: _Fields, task: str | None) -> _Fields:
+    section: _Fields = fields if task is None else fields["tasks"][task]
+    return section
+
+
+def _with_findings(recorded: Policy, findings: list[Finding]) -> _Fields:
+    fields = recorded.model_dump(mode="json", exclude_unset=True)
+    changed = {finding.task: finding.fields for finding in findings}
+    for task in (*recorded.tasks, None):
+        section = _section(fields, task)
+        section.pop("certificate", None)
+        if task in changed:
+            section.pop("after_reobserve", None)
+            section |= changed[task]
+        elif task is not None and None in changed:  # it must not inherit the new top level
+            kept = {"score", "rules", "after_reobserve"}
+            section |= recorded.settings_for(task).model_dump(mode="json", include=kept)
+    return fields
+
+
+def _confirm(replay: Replay, rows: list[Row], proof: ltt.Proof) -> None:
+    """The search works on arrays. Its counts must be those of the `decide` that will run."""
+    outcomes = [replay.outcome(r) for r in one_a_picture(r for r in rows if r.split == "calibrate")]
+    counts = sum(o.accepted for o in outcomes), sum(o.wrongly_accepted for o in outcomes)
+    if counts != (proof.accepted, proof.wrong):
+        raise GuardError(
+            f"The rules for {rows[0].routed or NO_TASK} do not decide as they were tested, "
+            "so nothing is certified. This is a fault in vauq-guard."
+        )

@@ -1,0 +1,66 @@
+"""Numbers that are given for all tasks or for one, such as `0.1` and `OC=0.3`."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from vauq_guard.errors import InputError, suggest
+from vauq_guard.lens.replay import NO_TASK
+
+
+@dataclass(frozen=True)
+class Shares:
+    by_name: dict[str, tuple[float, ...]]
+    """The empty name stands for every task."""
+
+    @classmethod
+    def parse(
+        cls,
+        texts: Iterable[str],
+        option: str,
+        tasks: Collection[str],
+        *,
+        choices: bool = False,
+        ends: bool = False,
+    ) -> Self:
+        """`choices` allows `0.1/0.2`, and `ends` allows 0 and 1."""
+        names = {name.casefold(): name for name in (NO_TASK, *tasks)} | {"": ""}
+        by_name = {}
+        for text in texts:
+            typed, _, numbers = (part.strip() for part in text.rpartition("="))
+            name = typed if typed in tasks else names.get(typed.casefold())
+            if name is None:
+                advice = suggest(typed, [*tasks, NO_TASK])
+                raise InputError(f"{option} {text}: the policy has no task '{typed}'. {advice}")
+            if name in by_name:
+                raise InputError(f"{option} is given twice for {name or 'all tasks'}.")
+            parts = numbers.split("/") if choices else [numbers]
+            by_name[name] = tuple(_share(part, f"{option} {text}", ends) for part in parts)
+        return cls(by_name)
+
+    def choices_for(self, task: str | None) -> tuple[float, ...]:
+        return self.by_name.get(task or NO_TASK, self.by_name.get("", ()))
+
+    def for_task(self, task: str | None) -> float | None:
+        return next(iter(self.choices_for(task)), None)
+
+
+def check_confidence(confidence: float) -> None:
+    if not 0.5 <= confidence < 1:
+        raise InputError(
+            f"--confidence {confidence:g}: write a share from 0.5 to under 1, such as 0.9."
+        )
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:g}%"
+
+
+def _share(text: str, place: str, ends: bool) -> float:
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = -1.0
+    if not (0 <= share <= 1 if ends else 1e-6 <= share < 1):
+        raise InputError(f"{place}: write a share between 0 and 1, such as 0.1 or 10%.")
+    return share

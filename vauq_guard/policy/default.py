@@ -1,0 +1,28 @@
+"""The policy that a model gets when the user names none."""
+
+import warnings
+
+from vauq_guard.looks import ModelIdentity
+from vauq_guard.policy.schema import Policy
+from vauq_guard.policy.source import presets
+
+
+def calibrated_preset(model: ModelIdentity) -> Policy | None:
+    """The preset that has a certificate for these weights."""
+    for path in presets().values():
+        if model.weights in path.read_text(encoding="utf-8"):  # far quicker than parsing each
+            return Policy.load(path)
+    return None
+
+
+def default_policy(model: ModelIdentity) -> Policy:
+    if preset := calibrated_preset(model):
+        return preset
+    warnings.warn(
+        f"No preset is calibrated for {model.name}, so the uncalibrated 'balanced' applies. "
+        f"To calibrate on your own pictures, run `vauq-guard record SUITE -o trace.jsonl --model "
+        f"{model.name}` and `vauq-guard calibrate trace.jsonl --max-error 0.1 -o policy.yaml`. "
+        "Pass policy='balanced' to silence this.",
+        stacklevel=3,
+    )
+    return Policy.load("balanced")
