@@ -1,0 +1,72 @@
+"""`vauq-guard ask`."""
+
+import io
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vauq_guard.cli import options
+from vauq_guard.cli.terminal import check_output, show, write_file
+from vauq_guard.errors import InputError
+from vauq_guard.guard import Guard
+from vauq_guard.policy.schema import Policy
+from vauq_guard.records import Request, Result
+from vauq_guard.sources import Sources
+
+_PICTURE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
+
+
+def ask(
+    image: Annotated[str, typer.Argument(help="A file, a data URI, or with --allow-urls a URL.")],
+    question: str,
+    model: options.Model = options.DEFAULT_MODEL,
+    policy: options.PolicyName = None,
+    task: Annotated[str | None, typer.Option(help="Apply this task, in place of routing.")] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the whole result, drafts included.")
+    ] = False,
+    explain: Annotated[
+        Path | None,
+        typer.Option(metavar="OUT.png", help="Draw the attention, mask, crop, numbers and drafts."),
+    ] = None,
+    device: options.Device = "auto",
+    dtype: options.Dtype = "auto",
+    escalate_to: options.EscalateTo = None,
+    allow_urls: options.AllowUrls = False,
+    allow_private_urls: options.AllowPrivateUrls = False,
+) -> None:
+    """Ask one question about one picture."""
+    # All that can be wrong with the input is found before the model loads.
+    pixels = Sources(allow_urls, allow_private_urls).read(image, 1).pixels()
+    request = Request(images=pixels, question=question, task=task)
+    rules = None if policy is None else Policy.load(policy)
+    if rules:
+        rules.settings_for(task)
+    if explain:
+        if explain.suffix.lower() not in _PICTURE_FORMATS:
+            raise InputError(f"Cannot write {explain}: end its name in .png, .jpg or .webp.")
+        check_output(explain, image)
+
+    target = options.imported(escalate_to)
+    guard = Guard.from_pretrained(model, rules, device=device, dtype=dtype, escalate_to=target)
+    result, picture = guard.explain(request) if explain else (guard.ask(request), None)
+    show(json.dumps(result.model_dump(mode="json"), indent=2) if as_json else _summary(result))
+    if explain and picture:
+        encoded = io.BytesIO()
+        picture.save(encoded, _PICTURE_FORMATS[explain.suffix.lower()])
+        write_file(explain, encoded.getvalue())
+
+
+def _summary(result: Result) -> str:
+    lines = [result.answer if result.answer is not None else str(result.message), ""]
+    lines += [f"action:    {result.action}", f"reason:    {result.reason}"]
+    if result.task:
+        lines.append(f"task:      {result.task}")
+    if result.score:
+        lines.append("score:     " + ", ".join(f"{n} {value:.3f}" for n, value in result.score))
+    if crop := result.steps[-1].crop:
+        lines.append(f"crop:      {crop}")
+    promise = f"yes, at most {result.max_error * 100:g}% wrong" if result.max_error else "no"
+    return "\n".join([*lines, f"certified: {promise}"])

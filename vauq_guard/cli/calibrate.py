@@ -1,0 +1,51 @@
+"""`vauq-guard calibrate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vauq_guard.cli.terminal import check_output, note, show, write_file
+
+
+def calibrate(
+    trace: Path,
+    max_error: Annotated[
+        list[str],
+        typer.Option(
+            metavar="[TASK=]SHARE",
+            help="The most that may be wrong among accepted answers: 0.1, or OC=0.3 for one task. "
+            "0.1/0.2/0.3 takes the lowest that the tune part says is in reach.",
+        ),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The policy, in YAML.")],
+    confidence: Annotated[float, typer.Option(help="How sure each certificate is.")] = 0.9,
+    other_precision: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="TRACE", help="A sample in another precision, to certify it too."),
+    ] = None,
+) -> None:
+    """Choose the thresholds that accept the most under an error target, and certify them."""
+    # SciPy is slow to import, and the other commands do without it.
+    from vauq_guard.lens import calibrate as calibration
+    from vauq_guard.lens.attempts import Attempts
+    from vauq_guard.lens.policy_text import as_yaml, describe
+    from vauq_guard.lens.replay import Recording
+    from vauq_guard.lens.targets import Shares, check_confidence
+    from vauq_guard.lens.trace import Trace
+
+    check_confidence(confidence)
+    stored = Trace.open(trace)
+    targets = Shares.parse(max_error, "--max-error", stored.header.policy.tasks, choices=True)
+    check_output(output, trace, *(other_precision or []))
+    others = [Recording.read(Trace.open(path)) for path in other_precision or []]
+    attempts = Attempts(trace)
+    found = calibration.calibrate(Recording.read(stored), targets, confidence, attempts, others)
+    attempts.save()
+    write_file(output, as_yaml(found).encode())
+
+    for line in [*map(describe, found.findings), *found.notes]:
+        show(line)
+    if any(finding.repeated for finding in found.findings):
+        show("This calibration was run more than once on these pictures. A repeat weakens nothing.")
+    note(f"Wrote {output}. Test it with: vauq-guard verify {trace} --policy {output}")

@@ -1,0 +1,36 @@
+"""`vauq-guard check`."""
+
+from typing import Annotated
+
+import typer
+
+from vauq_guard.cli.terminal import show
+from vauq_guard.policy.certificate import objection
+from vauq_guard.policy.schema import Policy, Rule
+
+
+def check(policy: Annotated[str, typer.Argument(help="A YAML file or a preset's name.")]) -> None:
+    """Check a policy, and print the rules that apply to each task."""
+    loaded = Policy.load(policy)
+    show(f"{policy} is a valid policy.")
+    for task in [*loaded.tasks, None]:
+        settings = loaded.settings_for(task)
+        show(f"\n{task or 'Any other question'}:\n  {_in_words(settings.rules)}")
+        if settings.after_reobserve and settings.reobserves:
+            show(f"  after the second look: {_in_words(settings.after_reobserve)}")
+        if (certificate := settings.certificate) and not objection(loaded, task):
+            show(
+                f"  certified: at most {certificate.max_error * 100:g}% wrong, with "
+                f"{certificate.model} in {' or '.join(certificate.precisions)}"
+            )
+        else:
+            show(f"  uncertified: {objection(loaded, task)}")
+
+
+def _in_words(rules: tuple[Rule, ...]) -> str:
+    def one(rule: Rule) -> str:
+        bounds = rule.model_dump(exclude={"action"}, exclude_none=True)
+        condition = " and ".join(f"{name} {value}" for name, value in bounds.items())
+        return f"{rule.action} with {condition}" if condition else rule.action
+
+    return ", else ".join(map(one, rules))

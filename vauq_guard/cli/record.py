@@ -1,0 +1,170 @@
+"""`vauq-guard suite`, `record` and `grade`."""
+
+import itertools
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from vauq_guard.cli import options
+from vauq_guard.cli.terminal import check_output, note, progress
+from vauq_guard.errors import InputError
+from vauq_guard.journal import open_journal
+from vauq_guard.lens import record as recording
+from vauq_guard.lens.graders import Judge
+from vauq_guard.lens.replay import NO_TASK
+from vauq_guard.lens.suites import Suite, coco_suite, draw_suite, read_suite
+from vauq_guard.lens.trace import Entry, SuiteSource, Trace
+from vauq_guard.limits import FEATURE_CACHE_BYTES
+from vauq_guard.policy.default import calibrated_preset
+from vauq_guard.policy.schema import Policy
+
+_Images = Annotated[Path | None, typer.Option(help="The folder that holds the pictures.")]
+_Fields = Annotated[
+    list[str] | None,
+    typer.Option("--field", metavar="OURS=THEIRS", help="What the file calls one of our fields."),
+]
+_Task = Annotated[str | None, typer.Option(help="The task label of rows that have none.")]
+_Judge = Annotated[
+    str | None,
+    typer.Option(metavar="MODULE:NAME", help="A LangChain model that grades open answers."),
+]
+
+
+def suite(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write into.")],
+    coco: Annotated[Path | None, typer.Option(help="Annotations in COCO's format.")] = None,
+    drawn: Annotated[int | None, typer.Option(metavar="N", help="Draw N pictures.")] = None,
+    images: _Images = None,
+    seed: int = 0,
+) -> None:
+    """Build a suite from COCO-format annotations, or draw one with exact answers."""
+    if coco is not None and drawn is None:
+        note(f"Wrote {coco_suite(coco, output, images=images, seed=seed)}")
+    elif drawn is not None and coco is None:
+        note(f"Wrote {draw_suite(drawn, output, seed=seed)}")
+    else:
+        raise InputError("Give either --coco or --drawn.")
+
+
+def record(
+    suite: Annotated[Path, typer.Argument(help="Labelled questions: JSON Lines, CSV and more.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The trace, in JSON Lines.")],
+    model: options.Model = options.DEFAULT_MODEL,
+    policy: options.PolicyName = None,
+    second_look: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TASK", help="Record the crop for these tasks alone, or 'none'."),
+    ] = None,
+    votes: Annotated[
+        int, typer.Option(min=0, max=64, help="Sample SRC and SKI this often, for a majority vote.")
+    ] = 0,
+    judge: _Judge = None,
+    fields: _Fields = None,
+    images: _Images = None,
+    task: _Task = None,
+    device: options.Device = "auto",
+    dtype: options.Dtype = "auto",
+) -> None:
+    """Run the model over a suite, and store all that calibration needs. Run it again to resume."""
+    rules = None if policy is None else Policy.load(policy)
+    check_output(output, suite, policy)
+    items, source = _read(suite, output, fields, images, task)
+    grader = _judge(judge)
+    from vauq_guard.runner.loading import load
+    from vauq_guard.runner.local import LocalRunner
+
+    with open_journal(output) as journal:
+        runner = LocalRunner(*load(model, device, dtype, None), FEATURE_CACHE_BYTES)
+        rules = rules or calibrated_preset(runner.identity) or Policy.load("balanced")
+        cropped = set(second_look or [*rules.tasks, NO_TASK]) - {"none"}
+        for name in cropped - {NO_TASK}:
+            rules.settings_for(name)
+        _note_routing(items, rules)
+        header = recording.make_header(runner.identity, rules, source, len(items.items))
+        recorder = recording.Recorder(
+            journal, header, items.items, lambda own: (own or NO_TASK) in cropped, votes, grader
+        )
+        with progress("Recording", header.items - len(recorder.waiting), header.items) as advance:
+            for batch in recorder.run(runner):
+                advance(len(batch))
+    _summarise(Trace.open(output))
+
+
+def grade(
+    trace: Path,
+    suite: Annotated[
+        Path | None, typer.Argument(help="Default: the suite that was recorded.")
+    ] = None,
+    judge: _Judge = None,
+    fields: _Fields = None,
+    images: _Images = None,
+    task: _Task = None,
+) -> None:
+    """Grade a trace's answers again, with the suite's present labels and without the model."""
+    with open_journal(trace) as journal:
+        stored = Trace.open(trace)
+        header = stored.header
+        if suite is None:
+            items = recording.suite_of(stored)
+        else:
+            items, source = _read(suite, trace, fields, images, task)
+            header = header.model_copy(update={"suite": source})
+        entries = recording.regraded(stored, items.items, _judge(judge))
+        journal.replace(map(recording.as_line, itertools.chain([header], entries)))
+    _summarise(stored)
+
+
+def _read(
+    path: Path, trace: Path, fields: list[str] | None, images: Path | None, task: str | None
+) -> tuple[Suite, SuiteSource]:
+    mapping = {}
+    for pair in fields or []:
+        ours, equals, theirs = pair.partition("=")
+        if not ours or not equals:
+            raise InputError(f"--field {pair}: write OURS=THEIRS, such as question=prompt.")
+        mapping[ours] = theirs
+    items = read_suite(path, fields=mapping, images=images, task=task)
+    for remark in items.notes:
+        note(remark)
+    folder = None if images is None else recording.seen_from(trace, images)
+    return items, SuiteSource(
+        path=recording.seen_from(trace, path), images=folder, fields=mapping, task=task
+    )
+
+
+def _judge(reference: str | None) -> Judge | None:
+    model: Any = options.imported(reference)
+    return None if model is None else Judge(model)
+
+
+def _note_routing(items: Suite, policy: Policy) -> None:
+    routed = Counter(policy.route(item.question) or NO_TASK for item in items.items)
+    note("Routed to " + ", ".join(f"{task} {count}" for task, count in routed.most_common()) + ".")
+    astray = sum(i.task is not None and i.task != policy.route(i.question) for i in items.items)
+    if astray:
+        note(
+            f"{astray} questions are routed to another task than their label names. Certificates "
+            "follow the routing: to change it, record with a policy that has other `match` lists."
+        )
+
+
+def _summarise(trace: Trace) -> None:
+    counts, first_error = Counter[str](), None
+    for entry in trace.entries():
+        counts[_kind(entry)] += 1
+        first_error = first_error or entry.error
+    note(f"{trace.path}: " + ", ".join(f"{n} {kind}" for kind, n in counts.most_common()) + ".")
+    if counts.keys() == {"failed"}:
+        raise InputError(f"No item could be recorded. The first error: {first_error}")
+    if first_error:
+        note(f"The first error: {first_error}")
+
+
+def _kind(entry: Entry) -> str:
+    if not entry.looks:
+        return "failed"
+    if (found := entry.looks[0].grade) is None:
+        return "without a label"
+    return "right" if found.right else "wrong" if found.readable else "unreadable"

@@ -1,0 +1,96 @@
+"""The JSON Lines file that `run` reads."""
+
+import difflib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vauq_guard.errors import InputError
+from vauq_guard.records import Request
+
+Id = str | int
+
+_KEYS = ("id", "image", "images", "question", "task", "system")
+_NOT_A_PATH = re.compile(r"(?i)data:|(https?|file)://|~[/\\]")
+
+
+@dataclass(frozen=True)
+class RequestLine:
+    number: int
+    id: Id | None
+    """None where the line has no id of its own, or repeats another line's."""
+    request: Request | InputError
+
+
+def read_requests(path: Path) -> list[RequestLine]:
+    """A bad line holds its error, and does not stop the rest."""
+    lines: list[RequestLine] = []
+    first_lines: dict[Id, int] = {}
+    try:
+        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            for number, text in enumerate(file, start=1):
+                if "\0" in text:
+                    raise InputError(f"Cannot read {path}: it is not text in UTF-8.")
+                if text.strip():
+                    lines.append(_read_line(text, number, path, first_lines))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    return lines
+
+
+def _read_line(text: str, number: int, path: Path, first_lines: dict[Id, int]) -> RequestLine:
+    own_id = None
+    try:
+        fields = _fields(text)
+        given = fields.pop("id", None)
+        if type(given) not in (str, int) or given == "":
+            raise InputError("It needs an 'id' that is text or a whole number.")
+        if first_lines.setdefault(given, number) != number:
+            raise InputError(f"The id {given!r} is repeated from line {first_lines[given]}.")
+        own_id = given
+        return RequestLine(number, own_id, _request(fields, path.parent))
+    except InputError as error:
+        return RequestLine(number, own_id, InputError(f"{path}:{number}: {error}"))
+
+
+def _fields(text: str) -> dict[str, Any]:
+    try:
+        text.encode()
+        fields = json.loads(text)
+    except UnicodeEncodeError:
+        raise InputError("It is not text in UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"It is not one JSON object on one line: {error}.") from None
+    if not isinstance(fields, dict):
+        raise InputError("It is not a JSON object. Write one object on each line.")
+    return {key.strip().lower(): value for key, value in fields.items()}
+
+
+def _request(fields: dict[str, Any], folder: Path) -> Request:
+    # Other keys, such as a suite's labels, are ignored. A misspelt one would change the result.
+    for key in fields.keys() - set(_KEYS):
+        for meant in difflib.get_close_matches(key, set(_KEYS) - fields.keys(), n=1, cutoff=0.75):
+            if not (
+                meant == "id" or (meant.startswith("image") and {"image", "images"} & fields.keys())
+            ):
+                raise InputError(f"The key '{key}' is unknown. Did you mean '{meant}'?")
+    if not {"image", "images"} & fields.keys():
+        raise InputError(
+            "It has no 'image'. For a question with no picture, write \"image\": null."
+        )
+    images = fields.get("image", fields.get("images"))
+    listed = [] if images is None else images if isinstance(images, list) else [images]
+    return Request(
+        images=[_beside(folder, image) for image in listed],
+        question=fields.get("question"),
+        task=fields.get("task") or None,
+        system=fields.get("system") or None,
+    )
+
+
+def _beside(folder: Path, image: object) -> object:
+    if not isinstance(image, str) or _NOT_A_PATH.match(image):
+        return image
+    return folder / image.replace("\\", "/")

@@ -1,0 +1,118 @@
+"""`vauq-guard run`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vauq_guard.cli import options
+from vauq_guard.cli.requests_file import Id, RequestLine, read_requests
+from vauq_guard.cli.terminal import check_output, note, progress
+from vauq_guard.digest import digest
+from vauq_guard.errors import GuardError, InputError
+from vauq_guard.guard import Guard
+from vauq_guard.journal import Journal, Line, open_journal
+from vauq_guard.policy.schema import Policy
+from vauq_guard.records import Request, Result
+
+
+def run(
+    requests: Annotated[Path, typer.Argument(help="JSON Lines of id, image, question and task.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="JSON Lines of results.")],
+    model: options.Model = options.DEFAULT_MODEL,
+    policy: options.PolicyName = None,
+    drafts: Annotated[
+        bool, typer.Option("--drafts", help="Also write the drafts that were not accepted.")
+    ] = False,
+    device: options.Device = "auto",
+    dtype: options.Dtype = "auto",
+    escalate_to: options.EscalateTo = None,
+    allow_urls: options.AllowUrls = False,
+    allow_private_urls: options.AllowPrivateUrls = False,
+) -> None:
+    """Answer a file of requests. Run it again to resume, and to retry the lines that failed."""
+    lines = read_requests(requests)
+    if not lines:
+        raise InputError(f"{requests} has no requests.")
+    rules = None if policy is None else Policy.load(policy)
+    check_output(output, requests)
+    setup = [model, rules and rules.model_dump(mode="json", exclude_unset=True)]
+    stamps = {line.id: _stamp(line, setup) for line in lines if line.id is not None}
+
+    with open_journal(output) as journal:
+        written = _resume(journal, stamps)
+        done = {line["id"] for line in written}
+        waiting = [line for line in lines if line.id is None or line.id not in done]
+        failed = [_error_line(w, w.request) for w in waiting if isinstance(w.request, InputError)]
+        journal.replace(written := written + failed)
+        if ready := [(w, w.request) for w in waiting if isinstance(w.request, Request)]:
+            guard = Guard.from_pretrained(
+                model,
+                rules,
+                device=device,
+                dtype=dtype,
+                escalate_to=options.imported(escalate_to),
+                allow_urls=allow_urls,
+                allow_private_urls=allow_private_urls,
+            )
+            with progress("Answering", len(lines) - len(ready), len(lines)) as advance:
+                for start in range(0, len(ready), guard.batch_size):
+                    batch = ready[start : start + guard.batch_size]
+                    outcomes = guard.ask_many([request for _, request in batch], True)
+                    fresh = [
+                        _result_line(line, outcome, stamps[line.id], drafts)
+                        for (line, _), outcome in zip(batch, outcomes, strict=True)
+                    ]
+                    journal.append(fresh)
+                    written += fresh
+                    advance(len(batch))
+        numbers = {line.id: line.number for line in lines}
+        journal.replace(sorted(written, key=lambda w: w.get("line") or numbers.get(w["id"], 0)))
+    _summarise(written, output)
+
+
+def _stamp(line: RequestLine, setup: object) -> str:
+    """Tells a result of this request, model and policy from a stale one with the same id."""
+    if isinstance(line.request, InputError):
+        return ""
+    pictures = [image.name if isinstance(image, Path) else image for image in line.request.images]
+    return digest([setup, pictures, line.request.question, line.request.task, line.request.system])
+
+
+def _resume(journal: Journal, stamps: dict[Id | None, str]) -> list[Line]:
+    """The lines to keep. Errors are dropped where their requests will be tried again."""
+    kept = []
+    for number, line in enumerate(journal.read("id"), start=1):
+        if not ({"action", "error"} & line.keys() and isinstance(line["id"], Id | None)):
+            raise journal.foreign(number)
+        if "error" in line and (line["id"] is None or line["id"] in stamps):
+            continue
+        if "stamp" in line and stamps.get(line["id"], line["stamp"]) != line["stamp"]:
+            raise InputError(
+                f"{journal.path}:{number}: the result for id {line['id']!r} comes from another "
+                "request, model or policy. Choose another output, or remove this one."
+            )
+        kept.append(line)
+    return kept
+
+
+def _error_line(line: RequestLine, error: GuardError) -> Line:
+    return {"id": line.id, "error": str(error), "line": line.number}
+
+
+def _result_line(line: RequestLine, outcome: Result | GuardError, stamp: str, drafts: bool) -> Line:
+    if isinstance(outcome, GuardError):
+        return _error_line(line, outcome)
+    result = outcome if drafts else outcome.without_drafts()
+    return {"id": line.id, **result.model_dump(mode="json"), "stamp": stamp}
+
+
+def _summarise(written: list[Line], output: Path) -> None:
+    counts = Counter(line.get("action", "error") for line in written)
+    note(f"{output}: " + ", ".join(f"{count} {name}" for name, count in sorted(counts.items())))
+    errors = [line["error"] for line in written if "error" in line]
+    if len(errors) == len(written):
+        raise InputError(f"No request could be answered. The first error: {errors[0]}")
+    if errors:
+        note(f"The first error: {errors[0]}")

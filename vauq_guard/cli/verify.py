@@ -1,0 +1,97 @@
+"""`vauq-guard verify`."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vauq_guard.cli.terminal import NOT_PASSED, check_output, note, show, write_file
+
+if TYPE_CHECKING:
+    from vauq_guard.lens.verify import Verdict
+
+
+def verify(
+    traces: list[Path],
+    policy: Annotated[
+        str | None, typer.Option(help="A YAML file or a preset's name. Default: the recorded one.")
+    ] = None,
+    min_coverage: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[TASK=]SHARE", help="The least share that must be accepted."),
+    ] = None,
+    max_error: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[TASK=]SHARE", help="The target. Default: the certificate's."),
+    ] = None,
+    confidence: Annotated[
+        float | None, typer.Option(help="Of the test. Default: the certificate's, or 0.9.")
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON in place of a table.")
+    ] = False,
+    report: Annotated[Path | None, typer.Option(metavar="OUT.html")] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="OUT.xml")] = None,
+) -> None:
+    """Test a policy on the test part of traces. The exit status is 1 unless it passes."""
+    # SciPy is slow to import, and the other commands do without it.
+    from vauq_guard.lens import verify as acceptance
+    from vauq_guard.lens.junit import as_junit
+
+    for path in filter(None, (report, junit)):
+        check_output(path, policy, *traces)
+    verdicts = acceptance.verify(traces, policy, max_error or (), min_coverage or (), confidence)
+    passed = all(verdict.passed for verdict in verdicts)
+    for remark in (remark for verdict in verdicts for remark in verdict.recording.notes):
+        note(remark)
+    if as_json:
+        show(json.dumps({"passed": passed, "traces": list(map(_as_json, verdicts))}, indent=2))
+    else:
+        show("\n\n".join([*map(_as_table, verdicts), "PASSED" if passed else "NOT PASSED"]))
+    if junit:
+        write_file(junit, as_junit(verdicts).encode())
+    if report:
+        from vauq_guard.lens.report import render_report
+
+        write_file(report, render_report(verdicts).encode(errors="replace"))
+    if not passed:
+        raise typer.Exit(NOT_PASSED)
+
+
+def _as_json(verdict: "Verdict") -> dict[str, object]:
+    trace = verdict.recording.trace
+    return {
+        "trace": str(trace.path),
+        "model": dataclasses.asdict(trace.header.model),
+        "passed": verdict.passed,
+        "tasks": [dataclasses.asdict(task) for task in verdict.tasks],
+    }
+
+
+def _as_table(verdict: "Verdict") -> str:
+    def share(value: float | None) -> str:
+        return "-" if value is None else f"{value:.1%}"
+
+    rows: list[tuple[str, ...]] = [
+        ("task", "questions", "unguarded error", "target", "error", "coverage", "verdict")
+    ]
+    for task in verdict.tasks:
+        shares = map(share, (task.unguarded_error, task.max_error, task.error, task.coverage))
+        rows.append((task.task, str(task.questions), *shares, f"{task.status}: {task.reason}"))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    trace = verdict.recording.trace
+    lines = [f"{trace.path}: {trace.header.model.name} in {trace.header.model.precision}"]
+    for name, *numbers, outcome in rows:
+        aligned = map(str.rjust, numbers, widths[1:])
+        lines.append("  ".join([name.ljust(widths[0]), *aligned, outcome]))
+    if unreadable := [
+        f"{task.task} {task.unreadable}" for task in verdict.tasks if task.unreadable
+    ]:
+        lines.append(
+            f"Answers that could not be read, and count as wrong: {', '.join(unreadable)}."
+        )
+    if all(task.status == "inconclusive" for task in verdict.tasks):
+        lines.append("No task passed.")
+    return "\n".join(lines)
