@@ -1,0 +1,44 @@
+"""What the second look changed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from vauq_guard.lens.replay import NO_TASK, Outcome
+
+
+@dataclass(frozen=True)
+class Changes:
+    looks: int
+    mended: int
+    broke: int
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome]) -> Self:
+        pairs = Counter((o.row.looks[0].right, o.row.looks[1].right) for o in outcomes)
+        return cls(len(outcomes), mended=pairs[False, True], broke=pairs[True, False])
+
+
+@dataclass(frozen=True)
+class CropEffect:
+    task: str
+    recorded: Changes
+    taken: Changes
+
+
+def crop_effects(outcomes: Sequence[Outcome]) -> list[CropEffect]:
+    """For each routed task that has second looks, and then for all of them."""
+    cropped = [outcome for outcome in outcomes if len(outcome.row.looks) > 1]
+    groups = defaultdict(list)
+    for outcome in cropped:
+        groups[outcome.row.routed or NO_TASK].append(outcome)
+    total = [("All tasks", cropped)] if len(groups) > 1 else []
+    return [
+        CropEffect(task, Changes.of(own), Changes.of(list(filter(took_second_look, own))))
+        for task, own in (*groups.items(), *total)
+    ]
+
+
+def took_second_look(outcome: Outcome) -> bool:
+    return any(outcome.look is look for look in outcome.row.looks[1:])

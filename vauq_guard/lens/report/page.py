@@ -1,0 +1,53 @@
+"""Filling the templates."""
+
+from collections.abc import Sequence
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from vauq_guard.lens.report.breakdown import breakdowns
+from vauq_guard.lens.report.chart import COLOURS
+from vauq_guard.lens.report.crops import crop_effects
+from vauq_guard.lens.report.mistakes import SuiteShelf, worst_mistakes
+from vauq_guard.lens.report.skills import ENOUGH_MODELS, compare_models
+from vauq_guard.lens.report.tally import judges_of
+from vauq_guard.lens.report.tasks import task_views
+from vauq_guard.lens.targets import percent
+from vauq_guard.lens.verify import Verdict
+
+
+def render_page(verdicts: Sequence[Verdict]) -> str:
+    environment = Environment(
+        loader=PackageLoader("vauq_guard.lens.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(share=_share, percent=percent, thousands="{:,}".format)
+    shelf = SuiteShelf()
+    return environment.get_template("page.html").render(
+        passed=bool(verdicts) and all(verdict.passed for verdict in verdicts),
+        traces=[_sections(verdict, shelf) for verdict in verdicts],
+        skills=compare_models(verdicts) if len(verdicts) > 1 else None,
+        enough_models=ENOUGH_MODELS,
+        colours=COLOURS,
+    )
+
+
+def _sections(verdict: Verdict, shelf: SuiteShelf) -> dict[str, object]:
+    rows = [outcome.row for outcome in verdict.outcomes]
+    return {
+        "verdict": verdict,
+        "name": verdict.recording.trace.path.name,
+        "model": verdict.recording.trace.header.model,
+        "pictures": len({row.picture for row in rows}),
+        "judges": sorted({judge for row in rows for judge in judges_of(row)}),
+        "tasks": task_views(verdict),
+        "breakdowns": breakdowns(verdict.outcomes),
+        "crops": crop_effects(verdict.outcomes),
+        "mistakes": worst_mistakes(verdict, shelf),
+    }
+
+
+def _share(value: float | None) -> str:
+    return "\N{EN DASH}" if value is None else f"{value:.1%}"
