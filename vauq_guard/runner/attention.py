@@ -47,7 +47,7 @@ def mean_attention(layer: Layer, queries: Tensor, keys: Tensor) -> Tensor:
     total = torch.zeros(length, device=keys.device)
     answer_slots = slots[length - len(queries) :]
     for rows, own in zip(
-        queries.split(_ROWS_AT_ONCE), answer_slots.split(_ROWS_AT_ONCE), strict=True
+        torch.split(queries, _ROWS_AT_ONCE), torch.split(answer_slots, _ROWS_AT_ONCE), strict=True
     ):
         grouped = rows.float().transpose(0, 1).reshape(key_heads, -1, layer.head_size)
         logits = (grouped @ transposed).mul_(layer.scale).view(-1, len(rows), length)

@@ -4,21 +4,21 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from vauq_guard.runner import devices
-from vauq_guard.runner.attention import as_bias, attend_step, visibility
+from vauq_guard.runner.attention import as_bias, attend_span, attend_step, visibility
 from vauq_guard.runner.cache import Cache
 from vauq_guard.runner.decoder import Decoder, Layer
 from vauq_guard.runner.devices import indices, send
 from vauq_guard.runner.entropy import token_values
-from vauq_guard.runner.greedy import Chooser, end_ids
+from vauq_guard.runner.greedy import Chooser, Generation
 from vauq_guard.runner.transcript import Transcript
 
 _ROTATIONS_AHEAD = 128  # some rotary embeddings read their positions on the host
+_GUESSING_STEPS = 8  # a longer answer is unlikely to end at any one token
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,10 @@ class FirstPass:
 class Decoding:
     """Unfinished transcripts stay in the cache's first rows, so finished ones cost nothing."""
 
-    def __init__(self, decoder: Decoder, cache: Cache, transcripts: Sequence[Transcript]) -> None:
-        self._decoder, self._cache = decoder, cache
+    def __init__(
+        self, decoder: Decoder, cache: Cache, transcripts: Sequence[Transcript], how: Generation
+    ) -> None:
+        self._decoder, self._cache, self._how = decoder, cache, how
         self._active = list(transcripts)
         for row, transcript in enumerate(transcripts):
             cache.swap(row, cache.row_of(transcript))
@@ -50,36 +52,42 @@ class Decoding:
         self._entries = 0
         self._plan_ahead()
 
-    def run(
-        self, hidden: Tensor, config: Any, checkpoint: Callable[[], None]
-    ) -> dict[Transcript, FirstPass]:
+    def run(self, hidden: Tensor, checkpoint: Callable[[], None]) -> dict[Transcript, FirstPass]:
         """Answer from each prompt's last hidden state, and add the answers to the transcripts."""
         logits = self._decoder.logits(hidden)
-        chooser, ends = Chooser(config, self._active, logits), set(end_ids(config))
+        chooser = Chooser(self._how, self._active, logits)
         while True:
             checkpoint()
-            tokens = chooser.choose(logits, self._step)
-            self._values.append(token_values(logits, tokens))
-            read = devices.read_later(tokens)
-            # An answer's last token is run too, for its attention. So a GPU can start on a token
-            # before the host has seen it, and a CPU can skip the last token's upper layers.
-            if devices.runs_ahead(tokens.device):
-                hidden = self._advance(tokens)
-                going = self._record(read(), ends)
-            else:
-                going = self._record(read(), ends)
-                hidden = self._advance(tokens, None if going else max(self._watched or [-1]) + 1)
-            if not going:
+            following = self._take_step(logits, chooser)
+            if following is None:
                 return self._collect()
-            self._step += 1
-            if len(going) < len(self._active):
-                order = self._keep(going)
-                hidden = hidden[indices(order, hidden.device)]
-                chooser.keep(order)
-                self._plan_ahead()
-            elif self._step == self._planned_from + _ROTATIONS_AHEAD:
-                self._plan_ahead()
-            logits = self._decoder.logits(hidden)
+            logits = following
+
+    def _take_step(self, logits: Tensor, chooser: Chooser) -> Tensor | None:
+        """Choose and run a token of each row. Gives the next logits, unless all have finished."""
+        tokens = chooser.choose(logits, self._step)
+        read = devices.read_later(tokens)
+        # An answer's last token is run too, for its attention. So a GPU can start on a token
+        # before the host has seen it, and a CPU can skip the last token's upper layers.
+        if devices.runs_ahead(tokens.device):
+            hidden = self._advance(tokens)
+            going = self._record(logits, tokens, read())
+        else:
+            going = self._record(logits, tokens, read())
+            if going and self._guessing_pays(chooser):
+                return self._advance_guessing(tokens, chooser)
+            hidden = self._advance(tokens, None if going else max(self._watched or [-1]) + 1)
+        if not going:
+            return None
+        self._step += 1
+        if len(going) < len(self._active):
+            order = self._keep(going)
+            hidden = hidden[indices(order, hidden.device)]
+            chooser.keep(order)
+            self._plan_ahead()
+        elif self._step == self._planned_from + _ROTATIONS_AHEAD:
+            self._plan_ahead()
+        return self._decoder.logits(hidden)
 
     def _plan_ahead(self) -> None:
         self._planned_from = self._step
@@ -91,17 +99,18 @@ class Decoding:
             for t in self._active
         ]
         self._rotations = {
-            kind: table.unflatten(1, (len(self._active), -1))
+            kind: torch.unflatten(table, 1, (len(self._active), -1))
             for kind, table in self._decoder.rotation(torch.cat(positions, dim=-1)).items()
         }
 
-    def _record(self, tokens: list[int], ends: set[int]) -> list[int]:
+    def _record(self, logits: Tensor, chosen: Tensor, tokens: list[int]) -> list[int]:
         """Note the step's tokens, and return the rows that go on."""
+        self._values.append(token_values(logits, chosen))
         going = []
         for row, (transcript, token) in enumerate(zip(self._active, tokens, strict=True)):
             self._answers[transcript].append(token)
             self._places[transcript].append(self._entries + row)
-            if token not in ends and self._step + 1 < transcript.look.max_new_tokens:
+            if token not in self._how.ends and self._step + 1 < transcript.look.max_new_tokens:
                 going.append(row)
         self._entries += len(tokens)
         return going
@@ -145,6 +154,52 @@ class Decoding:
         ahead = self._step - self._planned_from
         rotation = {kind: table[:, :, ahead] for kind, table in self._rotations.items()}
         return self._decoder.run(self._decoder.embed(tokens), rotation, attend, depth=depth)
+
+    def _guessing_pays(self, chooser: Chooser) -> bool:
+        if len(self._active) > 1 or not chooser.is_stateless or not self._how.usual_ending:
+            return False
+        room = self._active[0].look.max_new_tokens - len(self._how.usual_ending)
+        return self._step < min(_GUESSING_STEPS, room)
+
+    def _advance_guessing(self, token: Tensor, chooser: Chooser) -> Tensor | None:
+        """Run a lone row's token together with the usual ending.
+
+        A step's time goes into reading the weights, so the extra tokens are nearly free. The
+        ending is kept only if greedy decoding chooses each of its tokens, which saves their steps.
+        """
+        ending, start = self._how.usual_ending, self._active[0].prompt_length + self._step
+        tokens = torch.cat([token, indices(ending, token.device)])
+        self._cache.reserve(width := start + len(tokens))
+        watched: dict[int, Tensor] = {}
+
+        @functools.cache
+        def bias(window: int | None, device: torch.device, dtype: torch.dtype) -> Tensor:
+            slots = torch.arange(width, device=device)
+            return as_bias(visibility(slots, slots[start:], slots[start:], window), dtype)
+
+        def attend(layer: Layer, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            stored = self._cache.layers[layer.index][:, 0, :, :width]
+            stored[:, :, start:] = torch.stack([keys, values]).transpose(1, 2)
+            watched[layer.index] = queries
+            mask = bias(layer.window, layer.device, queries.dtype)
+            return attend_span(layer, queries, stored, mask)
+
+        ahead = self._step - self._planned_from
+        rotation = {
+            k: table[:, 0, ahead:][:, : len(tokens)] for k, table in self._rotations.items()
+        }
+        hidden = self._decoder.run(self._decoder.embed(tokens), rotation, attend)
+        logits = self._decoder.logits(hidden[:-1])[:, None].unbind()
+        self._step += 1
+        choices = [chooser.choose(row, self._step + n) for n, row in enumerate(logits)]
+        ended = tuple(map(int, choices)) == ending and ending[0] not in self._how.ends
+        for index in self._watched:
+            self._queries[index].append(watched[index][: None if ended else 1])
+        if not ended:
+            return logits[0]
+        for row, choice in zip(logits, choices, strict=True):
+            self._record(row, choice, choice.tolist())
+        return None
 
     def _collect(self) -> dict[Transcript, FirstPass]:
         values = torch.cat(self._values)

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from vauq_guard.runner.chat import ChatTokenizer
 from vauq_guard.runner.devices import indices, send
 from vauq_guard.runner.transcript import Transcript
 
@@ -23,51 +25,70 @@ _NOT_APPLIED = (
 )
 
 
-def end_ids(config: Any) -> list[int]:
-    ends = config.eos_token_id
-    return [ends] if isinstance(ends, int) else list(ends or [])
+@dataclass(frozen=True)
+class Generation:
+    """What the model's generation config says of greedy decoding."""
 
+    ends: tuple[int, ...]
+    penalty: float
+    fewest_tokens: int
+    suppressed: tuple[int, ...]
+    usual_ending: tuple[int, ...]
+    """A full stop and the end token, which is how most short answers close."""
 
-def warn_of_unused_settings(config: Any) -> None:
-    if names := [name for name in _NOT_APPLIED if getattr(config, name, None)]:
-        warnings.warn(
-            f"vauq-guard does not apply {', '.join(names)} from the model's generation config, "
-            "so answers may differ from those of generate().",
-            stacklevel=2,
+    @classmethod
+    def of(cls, config: Any, chat: ChatTokenizer) -> Self:
+        if names := [name for name in _NOT_APPLIED if getattr(config, name, None)]:
+            warnings.warn(
+                f"vauq-guard does not apply {', '.join(names)} from the model's generation config, "
+                "so answers may differ from those of generate().",
+                stacklevel=2,
+            )
+        given = config.eos_token_id
+        ends = (given,) if isinstance(given, int) else tuple(given or ())
+        return cls(
+            ends=ends,
+            penalty=config.repetition_penalty or 1.0,
+            fewest_tokens=config.min_new_tokens or 0,
+            suppressed=tuple(config.suppress_tokens or ()),
+            usual_ending=tuple(chat.answer("Yes.", ends)[-2:]) if ends else (),
         )
 
 
 class Chooser:
     """Applies the generation config to the choice alone. Entropy uses the raw logits."""
 
-    def __init__(self, config: Any, transcripts: Sequence[Transcript], logits: Tensor) -> None:
-        self._penalty = config.repetition_penalty or 1.0
-        self._fewest_tokens = config.min_new_tokens or 0
-        self._ends = indices(end_ids(config), logits.device)
-        self._suppressed = indices(config.suppress_tokens or [], logits.device)
+    def __init__(self, how: Generation, transcripts: Sequence[Transcript], logits: Tensor) -> None:
+        self._how = how
+        self._ends = indices(how.ends, logits.device)
+        self._suppressed = indices(how.suppressed, logits.device)
         self._samplers = [
-            (how.temperature, torch.Generator().manual_seed(how.seed)) if how else None
-            for how in (transcript.look.sampling for transcript in transcripts)
+            (own.temperature, torch.Generator().manual_seed(own.seed)) if own else None
+            for own in (transcript.look.sampling for transcript in transcripts)
         ]
         self._seen: Tensor | None = None
-        if self._penalty != 1.0:
+        if how.penalty != 1.0:
             seen = torch.zeros(logits.shape, dtype=torch.bool)
             for row, transcript in zip(seen, transcripts, strict=True):
                 row[transcript.ids[transcript.ids < len(row)]] = True
             self._seen = send(seen, logits.device)
 
+    @property
+    def is_stateless(self) -> bool:
+        """Whether a choice can be tried and then thrown away."""
+        return self._seen is None and not any(self._samplers)
+
     def choose(self, logits: Tensor, step: int) -> Tensor:
         if self._seen is not None:
-            penalised = torch.where(logits < 0, logits * self._penalty, logits / self._penalty)
+            penalty = self._how.penalty
+            penalised = torch.where(logits < 0, logits * penalty, logits / penalty)
             logits = torch.where(self._seen, penalised, logits)
         if len(self._suppressed):
             logits = logits.index_fill(1, self._suppressed, -torch.inf)
-        if step < self._fewest_tokens:
+        if step < self._how.fewest_tokens:
             logits = logits.index_fill(1, self._ends, -torch.inf)
         if any(self._samplers):
-            logits = torch.stack(
-                [_perturbed(*row) for row in zip(logits, self._samplers, strict=True)]
-            )
+            logits = torch.stack(list(map(_perturbed, logits, self._samplers)))
         tokens = logits.argmax(-1)
         if self._seen is not None:
             self._seen.scatter_(1, tokens[:, None], True)

@@ -1,10 +1,12 @@
 """Which model this is. A name is not enough: fine-tuning in place keeps the name."""
 
 import hashlib
+from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate.utils import align_module_device
+from huggingface_hub import try_to_load_from_cache
 
 from vauq_guard.looks import ModelIdentity
 
@@ -15,10 +17,19 @@ def identify(model: Any) -> ModelIdentity:
     return ModelIdentity(
         name=model.name_or_path or type(model).__name__,
         architecture=model.config.model_type,
-        revision=getattr(model.config, "_commit_hash", None),
+        revision=_hub_revision(model.name_or_path),
         weights=_fingerprint(model),
         precision=str(model.get_input_embeddings().weight.dtype).removeprefix("torch."),
     )
+
+
+def _hub_revision(name: str) -> str | None:
+    """The commit that the hub's cache holds under this name. A folder has none."""
+    try:
+        config = try_to_load_from_cache(name, "config.json")
+    except ValueError:  # not a hub name
+        return None
+    return Path(config).parent.name if isinstance(config, str) else None
 
 
 def _fingerprint(model: torch.nn.Module) -> str:

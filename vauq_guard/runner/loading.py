@@ -11,19 +11,18 @@ from vauq_guard.runner.families import family_of
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
-def load(name: str, device: object, dtype: object, revision: str | None) -> tuple[Any, Any]:
+def load(name: str, device: object, dtype: object) -> tuple[Any, Any]:
     """The model and its processor."""
     target = pick_device(device)
     precision = pick_dtype(dtype, target)
     # accelerate spreads the model over every GPU, and offloads what does not fit.
     device_map = "auto" if device == "auto" and target.type != "cpu" else {"": target}
     try:
-        config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         family_of(config.model_type)  # before the weights are downloaded
-        processor = AutoProcessor.from_pretrained(name, revision=revision, trust_remote_code=False)
+        processor = AutoProcessor.from_pretrained(name, trust_remote_code=False)
         model = AutoModelForImageTextToText.from_pretrained(
             name,
-            revision=revision,
             dtype=precision,
             device_map=device_map,
             attn_implementation="sdpa",

@@ -13,7 +13,7 @@ from vauq_guard.looks import AbandonedError, Look, Observation
 from vauq_guard.runner.chat import ChatTokenizer
 from vauq_guard.runner.decoder import Decoder
 from vauq_guard.runner.families import family_of
-from vauq_guard.runner.greedy import end_ids, warn_of_unused_settings
+from vauq_guard.runner.greedy import Generation
 from vauq_guard.runner.identity import identify
 from vauq_guard.runner.scoring import measure
 from vauq_guard.runner.transcript import Transcript
@@ -41,12 +41,12 @@ class LocalRunner:
             )
         if hasattr(model, "get_base_model"):  # PEFT's adapters sit inside the model that it wraps
             model = model.get_base_model()
-        warn_of_unused_settings(model.generation_config)
         self.identity = identify(model)
         self._model = model
         self._family = family(model, processor)
         self._decoder = Decoder(model)
         self._chat = ChatTokenizer(processor, model.config.image_token_id)
+        self._how = Generation.of(model.generation_config, self._chat)
         self._vision = Vision(self._family, cache_bytes)
         self._on_cpu = self._decoder.device.type == "cpu"
         self.batch_size = 16 if self._on_cpu else 32
@@ -76,7 +76,7 @@ class LocalRunner:
     ) -> Transcript:
         ceiling, answer = look.max_image_tokens, None
         if look.answer is not None:
-            answer = self._chat.answer(look.answer, end_ids(self._model.generation_config))
+            answer = self._chat.answer(look.answer, self._how.ends)
         answer_length = look.max_new_tokens if answer is None else len(answer)
         # Checked on the headers first, so that a prompt that cannot fit costs no decoding.
         text_length = len(self._chat.prompt(look.messages, [""] * len(look.pictures)))
@@ -126,11 +126,10 @@ class LocalRunner:
         self, batch: list[Transcript], checkpoint: Callable[[], None]
     ) -> Iterator[Observation]:
         batch = [replace(transcript) for transcript in batch]  # a retry starts with no answers
-        config = self._model.generation_config
-        measurements = measure(self._decoder, batch, config, checkpoint)
+        measurements = measure(self._decoder, batch, self._how, checkpoint)
         for transcript, found in zip(batch, measurements, strict=True):
             answer = transcript.answer
-            truncated = transcript.look.answer is None and answer[-1] not in end_ids(config)
+            truncated = transcript.look.answer is None and answer[-1] not in self._how.ends
             text = self._chat.text(answer)
             yield Observation(text, truncated, found.plain, found.masked, found.focus)
 

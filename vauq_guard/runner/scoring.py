@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -15,6 +15,7 @@ from vauq_guard.runner.decode import Decoding, FirstPass
 from vauq_guard.runner.decoder import Decoder
 from vauq_guard.runner.devices import send
 from vauq_guard.runner.entropy import answer_values
+from vauq_guard.runner.greedy import Generation
 from vauq_guard.runner.prefill import Reading, plan_prompts, prefill
 from vauq_guard.runner.transcript import Transcript, layer_range
 
@@ -32,12 +33,12 @@ class Measurement:
 def measure(
     decoder: Decoder,
     transcripts: Sequence[Transcript],
-    generation_config: Any,
+    how: Generation,
     checkpoint: Callable[[], None],
 ) -> list[Measurement]:
     """Answer the transcripts that have no answer, and read all again under their masks."""
     cache = Cache(decoder, transcripts)
-    first = _first_passes(decoder, cache, generation_config, checkpoint)
+    first = _first_passes(decoder, cache, how, checkpoint)
     plain = _to_host({transcript: found.values for transcript, found in first.items()})
     attention = _to_host(_image_attention(decoder, cache, first))
     del first
@@ -54,7 +55,7 @@ def measure(
 
 
 def _first_passes(
-    decoder: Decoder, cache: Cache, generation_config: Any, checkpoint: Callable[[], None]
+    decoder: Decoder, cache: Cache, how: Generation, checkpoint: Callable[[], None]
 ) -> dict[Transcript, FirstPass]:
     readings = plan_prompts(cache.rows, len(decoder.layers))
     prefill(decoder, cache, readings, checkpoint)
@@ -67,9 +68,9 @@ def _first_passes(
         for reading, values in zip(given, answer_values(decoder, given), strict=True)
     }
     if unanswered:
-        decoding = Decoding(decoder, cache, [reading.transcript for reading in unanswered])
+        decoding = Decoding(decoder, cache, [reading.transcript for reading in unanswered], how)
         hidden = torch.cat([reading.hidden[-1] for reading in unanswered])
-        passes |= decoding.run(hidden, generation_config, checkpoint)
+        passes |= decoding.run(hidden, checkpoint)
     return passes
 
 

@@ -63,7 +63,7 @@ class Transcript:
 
     def picture_slots(self) -> list[tuple[Encoded, Tensor]]:
         counts = [len(picture.features[0]) for picture in self.pictures]
-        return list(zip(self.pictures, self.image_slots.split(counts), strict=False))
+        return list(zip(self.pictures, self.image_slots.split_with_sizes(counts), strict=True))
 
     def shared_prefix(self, other: "Transcript") -> int:
         """How many leading tokens have the same keys and values in both."""

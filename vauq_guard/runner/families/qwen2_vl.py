@@ -42,10 +42,9 @@ class Qwen2VL(Family):
 
     def positions(self, ids: Tensor, grids: Sequence[Grid]) -> Tensor:
         merge = self.image_processor.merge_size
-        positions: Tensor
         positions, _ = self.model.model.get_rope_index(
             ids[None],
             mm_token_type_ids=(ids[None] == self.model.config.image_token_id).int(),
             image_grid_thw=torch.tensor([[1, g.rows * merge, g.columns * merge] for g in grids]),
         )
-        return positions[:, 0]
+        return torch.squeeze(positions, 1)

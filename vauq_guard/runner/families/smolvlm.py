@@ -34,6 +34,6 @@ class SmolVLM(Family):
         # Tiles are square, so nothing is padded and the tower needs no mask.
         tiles = inputs["pixel_values"]
         # A CPU gains nothing from a batch of tiles, and would hold the activations of them all.
-        groups = tiles.split(1, dim=1) if tiles.is_cpu else [tiles]
+        groups = tiles.chunk(tiles.shape[1], dim=1) if tiles.is_cpu else [tiles]
         tower = self.model.model.get_image_features
         return [as_rows([as_rows(tower(group).pooler_output) for group in groups])]
