@@ -1,6 +1,7 @@
 """From an answer's attention to the window that is worth a second look."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,22 +50,29 @@ def crop_window(focus: Focus, size: tuple[int, int]) -> Box:
 
 
 def _peak(focus: Focus) -> tuple[float, float]:
-    """The peak after smoothing over 3 by 3 tokens.
-
-    Nothing counts beyond the edges, which weakens the attention sinks on the border.
-    """
-    heat = attention_map(focus)
+    """The centre of attention within the 3 by 3 tokens that hold the most of it."""
+    heat = attention_map(_without_corner_sinks(focus))
     token_sizes = (focus.cells[:, 2:] - focus.cells[:, :2]).min(axis=0)
-    centres = np.arange(_RASTER + 1)
-    for axis, share in zip((1, 0), token_sizes, strict=True):
+    edges, totals, spans = np.arange(_RASTER + 1), heat, []
+    for axis, share in enumerate(token_sizes[::-1]):
         reach = max(1, round(_SMOOTHED_TOKENS * share * _RASTER / 2))
-        sums = np.insert(heat.cumsum(axis), 0, 0, axis)
-        ends, starts = (centres + reach).clip(max=_RASTER), (centres - reach).clip(min=0)
-        heat = sums.take(ends, axis) - sums.take(starts, axis)
-    # One bright token gives a plateau, whose middle is the token itself.
-    rows, columns = np.nonzero(heat >= heat.max() * (1 - 1e-6))
-    middle = np.argmin((rows - rows.mean()) ** 2 + (columns - columns.mean()) ** 2)
-    return columns[middle] / _RASTER, rows[middle] / _RASTER
+        starts, ends = (edges - reach).clip(min=0), (edges + reach).clip(max=_RASTER)
+        sums = np.insert(totals.cumsum(axis), 0, 0, axis)
+        totals = sums.take(ends, axis) - sums.take(starts, axis)
+        spans.append(list(map(slice, starts, ends)))
+    row, column = np.unravel_index(totals.argmax(), totals.shape)
+    rows, columns = spans[0][row], spans[1][column]
+    near, centres = heat[rows, columns] + 1e-30, (edges + 0.5) / _RASTER
+    x = np.average(centres[columns], weights=near.sum(axis=0))
+    return float(x), float(np.average(centres[rows], weights=near.sum(axis=1)))
+
+
+def _without_corner_sinks(focus: Focus) -> Focus:
+    """The corner tokens draw attention whatever the question is."""
+    starts, ends = focus.cells[:, :2], focus.cells[:, 2:]
+    corners = ((starts == starts.min(axis=0)) | (ends == ends.max(axis=0))).all(axis=1)
+    usual = np.minimum(focus.attention, np.median(focus.attention))
+    return replace(focus, attention=np.where(corners, usual, focus.attention))
 
 
 def _placed(centre: float, length: int, limit: int) -> tuple[int, int]:
