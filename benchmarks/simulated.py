@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
+from vauq_guard.lens.candidates import Looks, Part
 from vauq_guard.lens.items import SPLITS
 from vauq_guard.lens.record import as_line, make_header
 from vauq_guard.lens.trace import Entry, Grade, Header, RecordedLook, SuiteSource, TokenValues
@@ -23,6 +24,27 @@ def simulated_header(tasks: Sequence[str], items: int, model: ModelIdentity = MO
     return make_header(model, policy, SuiteSource(path="simulated.jsonl"), items)
 
 
+def simulated_part(
+    random: np.random.Generator,
+    pictures: int,
+    questions: int,
+    difficulty: float = -1.5,
+    crop_gain: float = 1.0,
+) -> Part:
+    """A picture's questions share a hardness that the score sees, and a trap that it does not."""
+    count = pictures * questions
+    hardness, trap = (random.normal(0, spread, pictures).repeat(questions) for spread in (0.7, 1.5))
+
+    def looks(gain: float) -> Looks:
+        doubt = hardness - gain + random.normal(size=count)
+        entropy = np.exp(0.5 * doubt + random.normal(-1, 0.3, count))
+        rise = np.exp(random.normal(0.3, 0.3, (count, _MASKS)) - 0.2 * doubt[:, None])
+        wrong = random.random(count) < expit(difficulty + 1.2 * doubt + trap)
+        return Looks(entropy.round(5), (entropy[:, None] * rise).round(5), wrong)
+
+    return Part(looks(0), looks(crop_gain), np.full(count, 1 / count))
+
+
 def simulated_entries(
     seed: int,
     pictures: int,
@@ -32,45 +54,34 @@ def simulated_entries(
     crop_gain: float | None = None,
     tokens: int = 1,
 ) -> Iterator[Entry]:
-    """Each picture has one question for each entry of `tasks`, which may repeat.
-
-    A picture's questions share a hardness that the score sees, and a trap that it does not.
-    """
+    """Each picture has one question for each entry of `tasks`, which may repeat."""
     random = np.random.default_rng(seed)
+    part = simulated_part(random, pictures, len(tasks), difficulty, crop_gain or 0)
 
-    def look(hardness: float, trap: float, masks: int) -> RecordedLook:
-        noise = random.normal(size=2 + _MASKS)
-        doubt = hardness + noise[0]
-        entropy = round(float(np.exp(0.5 * doubt + 0.3 * noise[1] - 1)), 5)
-        masked = np.round(entropy * np.exp(0.3 - 0.2 * doubt + 0.3 * noise[2:]), 5).tolist()
+    def look(looks: Looks, row: int, masks: int) -> RecordedLook:
         plain, *others = (
             TokenValues(entropies=(value,) * tokens, surprisals=(value,) * tokens)
-            for value in (entropy, *masked[:masks])
+            for value in (looks.entropy[row], *looks.masked[row, :masks])
         )
-        right = random.random() > expit(difficulty + 1.2 * doubt + trap)
         return RecordedLook(
-            answer="Yes." if right else "No.",
+            answer="No." if looks.wrong[row] else "Yes.",
             plain=plain,
             masked=(*others, *[None] * (_MASKS - masks)),
-            grade=Grade(right=bool(right)),
+            grade=Grade(right=not looks.wrong[row]),
         )
 
-    for picture in range(pictures):
-        hardness, trap = random.normal(size=2) * (0.7, 1.5)
-        split = SPLITS[np.searchsorted([0.3, 0.75], (picture + 0.5) / pictures)]
-        for number, task in enumerate(tasks):
-            looks = [look(hardness, trap, _MASKS)]
-            if crop_gain is not None:
-                looks.append(look(hardness - crop_gain, trap, _MASKS - 1))
-            yield Entry(
-                id=f"{picture}-{number}",
-                request=random.bytes(8).hex(),
-                picture=f"{seed}-{picture}",
-                split=split,
-                task=task,
-                routed=task,
-                looks=tuple(looks),
-            )
+    for row in range(len(part.weights)):
+        picture, number = divmod(row, len(tasks))
+        second = [] if crop_gain is None else [look(part.second, row, _MASKS - 1)]
+        yield Entry(
+            id=f"{picture}-{number}",
+            request=random.bytes(8).hex(),
+            picture=f"{seed}-{picture}",
+            split=SPLITS[np.searchsorted([0.3, 0.75], (picture + 0.5) / pictures)],
+            task=tasks[number],
+            routed=tasks[number],
+            looks=(look(part.first, row, _MASKS), *second),
+        )
 
 
 def write_trace(path: Path, entries: Sequence[Entry], model: ModelIdentity = MODEL) -> Path:

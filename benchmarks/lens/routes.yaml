@@ -2,8 +2,14 @@
 # top-level rules, and writes each task's score and rules.
 version: 1
 look: {max_image_tokens: 64, max_new_tokens: 128}
+# Free answers are longer and less sure than the tasks' one-word ones, so these rules are looser.
 rules:
-  - {action: accept}
+  - {max_vauq: 1.2, action: accept}
+  - {max_vauq: 2.0, action: reobserve}
+  - {action: refuse}
+after_reobserve:
+  - {max_vauq: 1.2, action: accept}
+  - {action: refuse}
 # The phrases are narrow on purpose: a certificate holds only for questions like the suite's.
 tasks:
   OD:

@@ -1,0 +1,99 @@
+"""The guard's time against stock `generate`, on a trained SmolVLM with one tile."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks.baselines import Pair, Stock, interleaved, show_ratio
+from vauq_guard.cli.options import DEFAULT_MODEL
+from vauq_guard.lens.suites import draw_suite, read_suite
+from vauq_guard.runner.loading import load
+
+ONE_TILE = 64
+EIGHT_QUESTIONS = [
+    *(f"Is there a {name} in the image? Answer yes or no." for name in ("dog", "car", "cup")),
+    *(f"How many {name} are in the image? Answer with a number." for name in ("people", "chairs")),
+    "What is the main colour? Answer in one or two words.",
+    "Where was this taken? Answer in one or two words.",
+    "Is it day or night? Answer with one word.",
+]
+
+
+def short_questions(suite: Path) -> list[Pair]:
+    """One counting or existence question for each picture."""
+    items = [i for i in read_suite(suite).items if i.task in ("OE", "OC") and i.language == "en"]
+    return list({item.picture: (item.image, item.question) for item in items}.values())
+
+
+def short(stock: Stock, pairs: list[Pair], rounds: int) -> None:
+    guard, ours, theirs = stock.guarded(ONE_TILE), [], []
+    seconds = interleaved(
+        {
+            "stock": lambda n: theirs.append(stock.answer([pairs[n]])[0]),
+            "guard": lambda n: ours.append(guard.ask(*pairs[n]).answer),
+        },
+        4 * rounds,
+    )
+    show_ratio("One short answer", seconds, "guard", "stock")
+    same = sum(a == b for a, b in zip(ours, theirs, strict=True))
+    print(f"  {same} of {len(ours)} answers are the same")
+
+
+def textbook(stock: Stock, pairs: list[Pair], rounds: int) -> None:
+    guard = stock.guarded(ONE_TILE)
+    sides = {
+        "textbook": lambda n: stock.textbook(pairs[n]),
+        "guard": lambda n: guard.ask(*pairs[n]),
+    }
+    show_ratio("One short answer", interleaved(sides, rounds), "textbook", "guard")
+
+
+def eight(stock: Stock, pairs: list[Pair], rounds: int) -> None:
+    guard = stock.guarded(ONE_TILE)
+    asked = [[(image, question) for question in EIGHT_QUESTIONS] for image, _ in pairs]
+    seconds = interleaved(
+        {
+            "eight calls": lambda n: stock.one_by_one(asked[n]),
+            "guard": lambda n: guard.ask_many(asked[n]),
+            "stock batch": lambda n: stock.answer(asked[n]),
+        },
+        rounds,
+    )
+    for side in ("guard", "stock batch"):
+        show_ratio("Eight questions on one picture", seconds, "eight calls", side)
+
+
+def long(stock: Stock, pairs: list[Pair], rounds: int) -> None:
+    stock.fix_length(128)
+    guard = stock.guarded(ONE_TILE)
+    asked = [(image, "Describe this picture in detail.") for image, _ in pairs]
+    sides = {"stock": lambda n: stock.answer([asked[n]]), "guard": lambda n: guard.ask(*asked[n])}
+    show_ratio("One answer of 128 tokens", interleaved(sides, rounds), "guard", "stock")
+
+
+WORK = {work.__name__: work for work in (short, textbook, eight, long)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--suite", type=Path, help="take pictures from it; default: draw them")
+    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--only", choices=WORK, nargs="+", default=list(WORK))
+    given = parser.parse_args()
+
+    stock = Stock(*load(given.model, "auto", "auto"), {"do_image_splitting": False})
+    print(f"{given.model} on {stock.model.device} in {stock.model.dtype}")
+    with tempfile.TemporaryDirectory() as folder:
+        *pairs, warm_up = short_questions(
+            given.suite or draw_suite(10 * given.rounds, Path(folder))
+        )
+        stock.answer([warm_up])
+        stock.guarded(ONE_TILE).ask(*warm_up)
+        for name, work in WORK.items():
+            if name in given.only:
+                work(stock, pairs, given.rounds)
+
+
+if __name__ == "__main__":
+    main()
