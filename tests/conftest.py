@@ -1,6 +1,10 @@
 import pytest
 
+from tests.commands import command
 from tests.samples import SMALL_MODEL, noise
+
+__all__ = ["command"]
+pytest_plugins = ["pytester"]
 
 
 @pytest.fixture(scope="session")
@@ -8,7 +12,7 @@ def real_model():
     """SmolVLM-256M in float32, and its processor."""
     from vauq_guard.runner.loading import load
 
-    return load(SMALL_MODEL, "cpu", "float32", None)
+    return load(SMALL_MODEL, "cpu", "float32")
 
 
 @pytest.fixture

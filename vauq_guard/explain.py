@@ -104,7 +104,8 @@ def _panel_row(panels: list[_Panel]) -> Image.Image:
 
 
 def _text(text: str, size: int, colour: str) -> Image.Image:
-    font, lines, rest = _font(size), [], " ".join(text[:2000].split())
+    lines: list[str] = []
+    font, rest = _font(size), " ".join(text[:2000].split())
     while rest and len(lines) < _MOST_LINES:
         end = min(len(rest), 200)
         while font.getlength(rest[:end]) > _WIDTH - 3 * _MARGIN:

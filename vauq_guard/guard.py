@@ -67,7 +67,6 @@ class Guard:
         *,
         device: object = "auto",
         dtype: object = "auto",
-        revision: str | None = None,
         **options: Unpack[GuardOptions],
     ) -> Self:
         """Load a model by its hub name or from a folder."""
@@ -75,7 +74,7 @@ class Guard:
         resolved = None if policy is None else _as_policy(policy)  # fails before the slow part
         from vauq_guard.runner.loading import load
 
-        return cls.from_model(*load(os.fspath(model), device, dtype, revision), resolved, **options)
+        return cls.from_model(*load(os.fspath(model), device, dtype), resolved, **options)
 
     @classmethod
     def from_model(

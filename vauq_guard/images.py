@@ -164,7 +164,9 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
     else:  # 32-bit modes do not state their range
         ranges = (1, 255, 65535) if image.mode == "F" else (255, 65535)
         white = next((top for top in ranges if values.max() <= top), values.max())
-    grey = (values * np.float32(255 / white)).round().clip(0, 255).astype(np.uint8)
+    # 16 bits keep their high byte, as Pillow does for colour.
+    scaled = values // 256 if white == 65535 else (values * np.float32(255 / white)).round()
+    grey = scaled.clip(0, 255).astype(np.uint8)
     if "transparency" in image.info:
         grey[values == image.info["transparency"]] = 255
     return Image.fromarray(grey)

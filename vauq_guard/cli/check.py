@@ -15,7 +15,9 @@ def check(policy: Annotated[str, typer.Argument(help="A YAML file or a preset's 
     show(f"{policy} is a valid policy.")
     for task in [*loaded.tasks, None]:
         settings = loaded.settings_for(task)
-        show(f"\n{task or 'Any other question'}:\n  {_in_words(settings.rules)}")
+        phrases = " or ".join(map(repr, loaded.tasks[task].match)) if task else ""
+        show(f"\n{task or 'Any other question'}{phrases and f', for questions with {phrases}'}:")
+        show(f"  {_in_words(settings.rules)}")
         if settings.after_reobserve and settings.reobserves:
             show(f"  after the second look: {_in_words(settings.after_reobserve)}")
         if (certificate := settings.certificate) and not objection(loaded, task):

@@ -76,7 +76,7 @@ def record(
     from vauq_guard.runner.local import LocalRunner
 
     with open_journal(output) as journal:
-        runner = LocalRunner(*load(model, device, dtype, None), FEATURE_CACHE_BYTES)
+        runner = LocalRunner(*load(model, device, dtype), FEATURE_CACHE_BYTES)
         rules = rules or calibrated_preset(runner.identity) or Policy.load("balanced")
         cropped = set(second_look or [*rules.tasks, NO_TASK]) - {"none"}
         for name in cropped - {NO_TASK}:
@@ -112,7 +112,9 @@ def grade(
             items, source = _read(suite, trace, fields, images, task)
             header = header.model_copy(update={"suite": source})
         entries = recording.regraded(stored, items.items, _judge(judge))
-        journal.replace(map(recording.as_line, itertools.chain([header], entries)))
+        journal.replace(
+            itertools.chain([recording.as_line(header)], map(recording.as_line, entries))
+        )
     _summarise(stored)
 
 

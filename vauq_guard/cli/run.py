@@ -38,7 +38,7 @@ def run(
     rules = None if policy is None else Policy.load(policy)
     check_output(output, requests)
     setup = [model, rules and rules.model_dump(mode="json", exclude_unset=True)]
-    stamps = {line.id: _stamp(line, setup) for line in lines if line.id is not None}
+    stamps = {line.id: _stamp(line, setup) for line in lines}
 
     with open_journal(output) as journal:
         written = _resume(journal, stamps)

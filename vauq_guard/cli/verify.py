@@ -39,6 +39,7 @@ def verify(
     # SciPy is slow to import, and the other commands do without it.
     from vauq_guard.lens import verify as acceptance
     from vauq_guard.lens.junit import as_junit
+    from vauq_guard.lens.report import render_report
 
     for path in filter(None, (report, junit)):
         check_output(path, policy, *traces)
@@ -53,8 +54,6 @@ def verify(
     if junit:
         write_file(junit, as_junit(verdicts).encode())
     if report:
-        from vauq_guard.lens.report import render_report
-
         write_file(report, render_report(verdicts).encode(errors="replace"))
     if not passed:
         raise typer.Exit(NOT_PASSED)

@@ -1,5 +1,6 @@
 """From a trace and error targets to a policy with certificates."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -149,12 +150,12 @@ def _calibrate_task(
 def _advice(learner: ltt.Learner, plan: ltt.Plan, sample: Part, confidence: float) -> list[str]:
     least = ltt.least_certifiable(learner, sample, plan.target, confidence)
     needed = ltt.pictures_needed(plan, sample, confidence)
-    target, size = percent(plan.target), len(sample.weights)
+    target, more = percent(plan.target), (needed or 0) - len(sample.weights)
     return [
         f"The least error that could have been certified is {percent(least)}."
         if least
         else "No error under 100% could have been certified.",
-        f"{target} needs about {max(needed - size, 1)} more calibrate pictures."
+        f"{target} needs about {10 * max(1, math.ceil(more / 10))} more calibrate pictures."
         if needed
         else f"More pictures are unlikely to help: even its surest answers are not under {target}.",
     ]

@@ -134,7 +134,7 @@ def _levels(risks: Floats) -> Floats:
     known = np.sort(risks[np.isfinite(risks)])
     if not known.size:
         return np.zeros(_RUNGS)
-    return known[np.ceil(np.arange(1, _RUNGS + 1) * len(known) / _RUNGS).astype(int) - 1]
+    return np.quantile(known, np.arange(1, _RUNGS + 1) / _RUNGS, method="inverted_cdf")
 
 
 def _thresholds(scores: Floats, risks: Floats, levels: Floats) -> Floats:
@@ -146,4 +146,5 @@ def _thresholds(scores: Floats, risks: Floats, levels: Floats) -> Floats:
 
 def _rounded_up(values: Floats) -> Floats:
     """To numbers that the YAML shows exactly, so that what is tested is what is written."""
-    return np.ceil(values * 10**_DECIMALS) / 10**_DECIMALS
+    rounded: Floats = np.ceil(values * 10**_DECIMALS) / 10**_DECIMALS
+    return rounded

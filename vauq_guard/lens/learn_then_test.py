@@ -22,7 +22,9 @@ _Rungs = NDArray[np.intp]
 
 _REHEARSALS = 300
 _REHEARSED_ROWS = 150_000  # a large sample varies little, and needs fewer rehearsals
-_IN_REACH = 0.6  # the rehearsed chance of a certificate
+_ROWS_WORTH_THE_FITTED_CURVE = 1_000
+_IN_REACH = 0.75  # the rehearsed chance of a certificate, which errs on the hopeful side
+_FEWEST_FOR_A_RATE = 10
 _MOST_PICTURES = 1_000_000
 
 
@@ -53,11 +55,12 @@ class Learner:
         random = np.random.default_rng(0)
         shape = (min(_REHEARSALS, max(10, _REHEARSED_ROWS // pictures)), pictures)
         rows, luck = random.choice(self._tune_rows, shape, p=tune.weights), random.random(shape)
+        # With few labels, a stretch that happens to have no error would look perfect.
+        trust = self._tune_rows / (self._tune_rows + _ROWS_WORTH_THE_FITTED_CURVE)
         self._rehearsed: list[tuple[Candidate, _Counts, _Counts]] = []
         for candidate in candidates(tune, masks, with_crop):
-            # Labels alone would make a stretch that had no error on the tune part look perfect.
             first_wrong, second_wrong = (
-                luck < ((looks.wrong + risk) / 2)[rows]
+                luck < (trust * looks.wrong + (1 - trust) * risk)[rows]
                 for looks, risk in zip((tune.first, tune.second), candidate.risks, strict=True)
             )
             first, second = (rungs[rows] for rungs in candidate.ladder.rungs_of(tune))
@@ -79,7 +82,8 @@ class Learner:
             passes = wrong <= allowed[accepted]
             reached, final = np.zeros_like(accepted), np.zeros(len(accepted), dtype=np.int64)
             for rung in reversed(range(accepted.shape[1])):
-                final = reached[:, rung] = passes[:, rung] * np.maximum(final, accepted[:, rung])
+                final[:] = np.where(passes[:, rung], np.maximum(final, accepted[:, rung]), 0)
+                reached[:, rung] = final
             # The square root makes a sure, modest coverage worth more than a gamble on a high one.
             worth = np.sqrt(reached / self._pictures).mean(axis=0)
             start = int(worth.argmax()) if worth.any() else _nearest_miss(accepted, wrong, target)
@@ -115,12 +119,9 @@ def pictures_needed(plan: Plan, sample: Part, confidence: float) -> int | None:
     """About how large a sample would prove the target, if its rates were those of this one."""
     size, needed = len(sample.weights), []
     for accepted, wrong in zip(*counts_on(plan.ladder, sample), strict=True):
-        # Half an error is added, so that a handful of right answers promises little.
-        error = (wrong + 0.5) / (accepted + 1)
-        if not accepted or (wrong and error >= plan.target) or accepted < min(5, size):
+        if accepted < min(_FEWEST_FOR_A_RATE, size) or (rate := wrong / accepted) >= plan.target:
             continue
         count = max(accepted + 1, fewest_accepted(plan.target, confidence))
-        rate = error if error < plan.target else plan.target / 2
         while count < _MOST_PICTURES and not proves_at_most(
             round(rate * count), count, plan.target, confidence
         ):

@@ -50,7 +50,7 @@ class Recorder:
             for entry in self._earlier_entries(by_id)
             if self._is_complete(entry, by_id[entry.id])
         ]
-        journal.replace(map(as_line, [header, *kept]))
+        journal.replace([as_line(header), *map(as_line, kept)])
         done = {entry.id for entry in kept}
         self.waiting = [item for item in items if item.id not in done]
 

@@ -1,0 +1,116 @@
+"""`suite`, `record` and `grade`, on a drawn suite and a random-weight model."""
+
+import json
+
+import pytest
+from langchain_core.runnables import RunnableLambda
+
+from tests.commands import lines_of
+from tests.definition import assert_close
+from tests.samples import tiny
+from vauq_guard import Guard, Policy
+from vauq_guard.lens import record
+from vauq_guard.lens.items import TASKS
+from vauq_guard.lens.replay import Recording, Replay
+from vauq_guard.lens.trace import Trace
+from vauq_guard.runner import loading
+
+DOWN = RunnableLambda(lambda _: 1 / 0)
+
+
+@pytest.fixture
+def recording(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(loading, "load", lambda *_: tiny())
+    monkeypatch.chdir(tmp_path)
+    assert command("suite", "--drawn", 4, "-o", "drawn").status == 0
+    fields = Policy.load("balanced").model_dump(mode="json")
+    fields |= {"look": {"max_image_tokens": 9, "max_new_tokens": 4}, "on_truncated": "score"}
+    (tmp_path / "policy.yaml").write_text(json.dumps(fields))
+    return lambda *more: command(
+        "record", "drawn/suite.jsonl", "-o", "trace.jsonl", "--policy", "policy.yaml", *more
+    )
+
+
+def test_a_trace_replays_as_the_guard_decides_and_holds_no_question(recording, tmp_path):
+    assert recording().status == 0
+    trace, suite = Trace.open(tmp_path / "trace.jsonl"), lines_of(tmp_path / "drawn/suite.jsonl")
+    rows = {row.id: row for row in Recording.read(trace).rows}
+    assert [(rows[i["id"]].routed, len(rows[i["id"]].looks)) for i in suite] == [
+        (i["task"], 2) for i in suite
+    ]
+    assert {item["task"] for item in suite} == set(TASKS)
+    assert not any(item["question"] in trace.path.read_text(encoding="utf-8") for item in suite)
+
+    middle = sorted(row.looks[0].score(1, 0.5).vauq for row in rows.values())[len(rows) // 2]
+    fields = trace.header.policy.model_dump(mode="json") | {
+        "score": {"alpha": 0.5, "mask_ratio": 0.7},
+        "rules": [{"max_vauq": middle + 1e-3, "action": "accept"}, {"action": "reobserve"}],
+        "after_reobserve": [{"max_vauq": middle, "action": "accept"}, {"action": "refuse"}],
+    }
+    policy = Policy(**fields)
+    results = Guard.from_model(*tiny(), policy).ask_many(
+        (tmp_path / "drawn" / item["image"], item["question"]) for item in suite
+    )
+    for item, result in zip(suite, results, strict=True):
+        outcome = Replay(trace, policy, item["task"]).outcome(rows[item["id"]])
+        assert (outcome.action, outcome.look.answer) == (result.action, result.steps[-1].answer)
+        assert_close(outcome.score, result.score)
+    assert {(r.action, len(r.steps)) for r in results} >= {("accept", 1), ("refuse", 2)}
+
+
+def test_it_resumes_after_a_kill_and_records_nothing_twice(recording, tmp_path, monkeypatch):
+    recording()
+    path = tmp_path / "trace.jsonl"
+    whole = path.read_bytes().splitlines(keepends=True)
+    path.write_bytes(b"".join(whole[:17]) + whole[17][:50])
+    observe, observed = record.observe, []
+    monkeypatch.setattr(
+        record,
+        "observe",
+        lambda r, p, items, *a: observed.extend(items) or observe(r, p, items, *a),
+    )
+    assert "32/32" in recording().err
+    assert len(observed) == 16
+    assert path.read_bytes() == b"".join(whole)
+
+
+def test_it_leaves_a_file_that_is_another_recording(recording, tmp_path):
+    recording("--second-look", "none")
+    before = (tmp_path / "trace.jsonl").read_bytes()
+    done = recording("--policy", "strict")
+    assert (done.status, (tmp_path / "trace.jsonl").read_bytes()) == (2, before)
+    assert "another model, precision or policy" in done.err
+
+
+def test_second_looks_and_votes_for_some_tasks(recording, tmp_path):
+    assert recording("--second-look", "OCR", "--votes", 3).status == 0
+    for entry in Trace.open(tmp_path / "trace.jsonl").entries():
+        assert len(entry.looks) == 1 + (entry.task == "OCR")
+        reasoning = entry.task in ("SRC", "SKI")
+        assert (len(entry.samples), entry.vote is not None) == (3 * reasoning, reasoning)
+
+
+def test_a_judge_that_fails_costs_no_recorded_answer(recording, tmp_path):
+    done = recording("--judge", f"{__name__}:DOWN")
+    assert done.status == 2
+    assert len(list(Trace.open(tmp_path / "trace.jsonl").entries())) == 16
+
+
+def test_grades_are_made_again_without_the_model(recording, command, tmp_path, monkeypatch):
+    recording("--second-look", "none")
+    monkeypatch.setattr(loading, "load", None)
+    path = tmp_path / "trace.jsonl"
+    suite, (header, *entries) = lines_of(tmp_path / "drawn/suite.jsonl"), lines_of(path)
+    index = next(i for i, item in enumerate(suite) if item["task"] == "OC")
+    entries[index]["looks"][0]["answer"] = "Seventeen."
+    path.write_text("".join(json.dumps(line) + "\n" for line in [header, *entries]))
+    for label, right in [("17", True), ("16", False)]:
+        suite[index]["answers"] = [label]
+        (tmp_path / "drawn/suite.jsonl").write_text("\n".join(map(json.dumps, suite)))
+        assert command("grade", path).status == 0
+        assert lines_of(path)[index + 1]["looks"][0]["grade"]["right"] == right
+
+    suite[index]["question"] = "Another question?"
+    (tmp_path / "drawn/suite.jsonl").write_text("\n".join(map(json.dumps, suite)))
+    before, done = path.read_bytes(), command("grade", path)
+    assert (done.status, path.read_bytes()) == (2, before)
