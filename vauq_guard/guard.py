@@ -4,41 +4,37 @@ import asyncio
 import itertools
 import os
 import weakref
-from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from os import PathLike
-from typing import Any, Literal, Self, TypedDict, Unpack, overload
+from typing import Any, Literal, Self, Unpack, overload
 
 from PIL import Image
 
 from vauq_guard import limits
+from vauq_guard.arguments import (
+    GuardOptions,
+    History,
+    Images,
+    Item,
+    PolicySource,
+    check_options,
+    policy_from,
+    request_from,
+    request_from_item,
+)
 from vauq_guard.case import Case
 from vauq_guard.deadline import in_background
-from vauq_guard.errors import GuardError, InputError, ModelError, suggest
+from vauq_guard.errors import GuardError, InputError, ModelError
 from vauq_guard.escalation import Target, as_request, escalate
 from vauq_guard.looks import Runner
 from vauq_guard.policy.default import default_policy
 from vauq_guard.policy.schema import Policy
-from vauq_guard.records import ImageSource, Request, Result, Score, Turn, check_text
+from vauq_guard.records import Request, Result, Score, check_text
 from vauq_guard.sources import Sources
 from vauq_guard.verdict import conclude
 from vauq_guard.worker import Worker
-
-Images = ImageSource | Sequence[ImageSource] | None
-History = Sequence[Turn | dict[str, Any]]
-PolicySource = Policy | str | PathLike[str] | None
-_Item = Request | tuple[Images, str]
-
-
-class GuardOptions(TypedDict, total=False):
-    escalate_to: object
-    """A function of a Request, another Guard, or a LangChain Runnable."""
-    allow_urls: bool
-    allow_private_urls: bool
-    batch_size: int | None
-    max_queue: int
-    cache_bytes: int
 
 
 class Guard:
@@ -70,8 +66,10 @@ class Guard:
         **options: Unpack[GuardOptions],
     ) -> Self:
         """Load a model by its hub name or from a folder."""
-        _check_options(options)
-        resolved = None if policy is None else _as_policy(policy)  # fails before the slow part
+        # What can be wrong with the arguments is found before the slow part.
+        check_options(options)
+        _as_target(options.get("escalate_to"))
+        resolved = None if policy is None else policy_from(policy)
         from vauq_guard.runner.loading import load
 
         return cls.from_model(*load(os.fspath(model), device, dtype), resolved, **options)
@@ -87,11 +85,11 @@ class Guard:
         """Wrap a model that is already loaded. It and its processor are left as they are."""
         from vauq_guard.runner.local import LocalRunner
 
-        _check_options(options)
+        check_options(options)
         runner = LocalRunner(
             model, processor, options.get("cache_bytes", limits.FEATURE_CACHE_BYTES)
         )
-        resolved = default_policy(runner.identity) if policy is None else _as_policy(policy)
+        resolved = default_policy(runner.identity) if policy is None else policy_from(policy)
         return cls(runner, resolved, **options)
 
     @property
@@ -117,7 +115,7 @@ class Guard:
         history: History = (),
     ) -> Result:
         """Answer a question about a picture, a list of pictures, or None. Also takes a Request."""
-        case = self._open(_as_request(image, question, task, system, history))
+        case = self._open(request_from(image, question, task, system, history))
         return self._conclude(self._look(case))
 
     async def aask(
@@ -130,22 +128,22 @@ class Guard:
         history: History = (),
     ) -> Result:
         """`ask` for asyncio. Cancelling it frees its place in the queue."""
-        request = _as_request(image, question, task, system, history)
+        request = request_from(image, question, task, system, history)
         case = await asyncio.wrap_future(in_background(lambda: self._open(request)))
         await asyncio.wrap_future(self._worker.submit([case])[0])
         return await asyncio.wrap_future(self._start_concluding(case, asyncio.get_running_loop()))
 
     @overload
     def ask_many(
-        self, requests: Iterable[_Item], return_exceptions: Literal[False] = False
+        self, requests: Iterable[Item], return_exceptions: Literal[False] = False
     ) -> list[Result]: ...
 
     @overload
     def ask_many(
-        self, requests: Iterable[_Item], return_exceptions: bool
+        self, requests: Iterable[Item], return_exceptions: bool
     ) -> list[Result | GuardError]: ...
 
-    def ask_many(self, requests: Iterable[_Item], return_exceptions: bool = False) -> list[Any]:
+    def ask_many(self, requests: Iterable[Item], return_exceptions: bool = False) -> list[Any]:
         """Answer (image, question) pairs or Requests in batches, and return results in order.
 
         With `return_exceptions`, a request that fails has its error in place of its result.
@@ -170,7 +168,7 @@ class Guard:
         if not isinstance(answer, str) or not answer.strip():
             raise InputError("The answer to score must be text that is not empty.")
         check_text(answer)
-        case = self._open(_as_request(image, question, task, system, history))
+        case = self._open(request_from(image, question, task, system, history))
         if not case.pictures:
             raise InputError("A score needs a picture, and the request has none.")
         case.given_answer = answer
@@ -190,7 +188,7 @@ class Guard:
         """`ask`, and a picture of the attention, the mask, the crop, the numbers and the drafts."""
         from vauq_guard.explain import draw_explanation
 
-        case = self._look(self._open(_as_request(image, question, task, system, history)))
+        case = self._look(self._open(request_from(image, question, task, system, history)))
         result = self._conclude(case)
         return result, draw_explanation(case, result)
 
@@ -230,7 +228,7 @@ class Guard:
         done.set_result(self._conclude(case))
         return done
 
-    def _ask_together(self, items: list[_Item], keep_errors: bool) -> list[Result | GuardError]:
+    def _ask_together(self, items: list[Item], keep_errors: bool) -> list[Result | GuardError]:
         outcomes: dict[int, Result | GuardError] = {}
 
         @contextmanager
@@ -245,7 +243,7 @@ class Guard:
         read, cases, concluding = self._sources.once_each(), {}, {}
         for index, item in enumerate(items):
             with alone(index):
-                cases[index] = Case.open(_item_as_request(item), self._policy, self._model, read)
+                cases[index] = Case.open(request_from_item(item), self._policy, self._model, read)
         futures = self._worker.submit(list(cases.values()))
         try:
             for index, future in zip(cases, futures, strict=True):
@@ -258,32 +256,6 @@ class Guard:
         return [outcomes[index] for index in range(len(items))]
 
 
-def _as_request(
-    image: Images | Request,
-    question: str | None,
-    task: str | None,
-    system: str | None,
-    history: History,
-) -> Request:
-    if not isinstance(image, Request):
-        return Request(images=image, question=question, task=task, system=system, history=history)
-    if question or task or system or history:
-        raise InputError("Pass either a Request or its parts, not both.")
-    return image
-
-
-def _item_as_request(item: object) -> Request:
-    if isinstance(item, Request):
-        return item
-    if isinstance(item, tuple | list) and len(item) == 2:
-        return Request(images=item[0], question=item[1])
-    raise InputError("Each item of ask_many is an (image, question) pair or a Request.")
-
-
-def _as_policy(source: Policy | str | PathLike[str]) -> Policy:
-    return source if isinstance(source, Policy) else Policy.load(source)
-
-
 def _as_target(target: object) -> Target | None:
     if not isinstance(target, Guard):
         return None if target is None else Target.of(target)
@@ -294,17 +266,3 @@ def _as_target(target: object) -> Target | None:
         return target.aask(request if known else request.model_copy(update={"task": None}))
 
     return Target(target.model_name, as_request, ask)
-
-
-def _check_options(options: GuardOptions) -> None:
-    least = {"batch_size": 1, "max_queue": 1, "cache_bytes": 0}
-    for name, value in options.items():
-        if name not in GuardOptions.__annotations__:
-            known = [*GuardOptions.__annotations__, "policy"]
-            raise InputError(f"Unknown option '{name}'. {suggest(name, known)}")
-        if name.startswith("allow_") and not isinstance(value, bool):
-            raise InputError(f"{name} must be True or False, not {value!r}.")
-        automatic = name == "batch_size" and value is None
-        if name in least and not automatic and not (type(value) is int and value >= least[name]):
-            raise InputError(f"{name} must be a whole number from {least[name]}, not {value!r}.")
-    _as_target(options.get("escalate_to"))

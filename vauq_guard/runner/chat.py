@@ -74,7 +74,7 @@ class ChatTokenizer:
         question = Message("user", "?")
         opening = self._render([question], open_turn=True)
         closed = self._render([question, Message("assistant", self._secret)], open_turn=False)
-        before, after = closed.split(self._secret)
+        before, _, after = closed.partition(self._secret)
         space = " " if before.endswith(" ") and not opening.endswith(" ") else ""
         ids = self._encode(opening + space + text.strip().translate(self._hidden))
         ends = [token for token in (*self._encode(after), *end_ids) if token in end_ids]
