@@ -25,7 +25,7 @@ lint: $(READY)
 # The runner's tests on the oldest supported transformers, which is laid over the installed one.
 test-oldest: $(READY)
 	$(BIN)/pip install --quiet --upgrade --no-deps --target $(VENV)/oldest 'transformers==5.17.*' 'huggingface-hub<2' 'tokenizers==0.23.*'
-	PYTHONPATH=$(VENV)/oldest $(BIN)/pytest tests/runner -m 'not real_model'
+	PYTHONPATH=$(VENV)/oldest $(BIN)/pytest --disable-plugin-autoload tests/runner -m 'not real_model'
 
 bench: $(READY)
 	for name in speed memory growth trace_scale; do $(BIN)/python -m benchmarks.$$name || exit; done
