@@ -4,11 +4,11 @@
 version: 1
 look: {max_image_tokens: 64, max_new_tokens: 128}
 rules:
-  - {max_vauq: 0.3, action: accept}
+  - {max_vauq: 0.3, max_entropy: 0.8, action: accept}
   - {max_vauq: 1.0, action: reobserve}
   - {action: escalate}
 after_reobserve:
-  - {max_vauq: 0.3, action: accept}
+  - {max_vauq: 0.3, max_entropy: 0.8, action: accept}
   - {action: refuse}
 tasks:
   # The first match wins, so narrower phrases come first.

@@ -74,11 +74,19 @@ def test_bad_input_exits_2_before_the_model_runs(command, photo, runner):
 
 
 def test_check(command, tmp_path):
-    assert "accept with max_vauq 0.3, else reobserve" in command("check", "balanced").out
+    assert "max_vauq 0.3 and max_entropy 0.8, else reobserve" in command("check", "balanced").out
     (tmp_path / "p.yaml").write_text("version: 1\nrule: []\n")
     done = command("check", tmp_path / "p.yaml")
     assert done.status == 2
     assert "p.yaml:2: rule: unknown key 'rule'. Did you mean 'rules'?" in done.err
+
+
+def test_check_names_a_phrase_that_an_earlier_task_takes(command, tmp_path):
+    tasks = "tasks: {A: {match: [how]}, B: {match: [How many, count]}}"
+    (tmp_path / "p.yaml").write_text(f"version: 1\nrules: [{{action: accept}}]\n{tasks}")
+    done = command("check", tmp_path / "p.yaml")
+    assert (done.status, done.err.count("warning")) == (0, 1)
+    assert "'How many' never routes to B: A comes first" in done.err
 
 
 def test_run_answers_every_line_and_a_bad_one_stops_nothing(command, photo, tmp_path):
@@ -109,6 +117,13 @@ def test_run_answers_every_line_and_a_bad_one_stops_nothing(command, photo, tmp_
     again = lines_of(output)
     assert again.pop(3)["action"] == "accept"
     assert again == found[:3] + found[4:]
+
+
+def test_run_reads_earlier_turns(command, photo, tmp_path, runner):
+    history = [{"role": "user", "text": "Look.", "image": "photo.png"}, {"role": "assistant"}]
+    line = {"id": 1, "image": None, "question": "0", "history": history}
+    assert command("run", write_requests(tmp_path, line), "-o", tmp_path / "o").status == 0
+    assert [len(message.pictures) for message in runner.batches[0][0].messages] == [1, 0, 0]
 
 
 def test_run_writes_drafts_when_asked(command, photo, tmp_path):

@@ -52,6 +52,7 @@ def edited(old, new):
     [
         ("no_image", "no_imgae", 12, "Did you mean 'no_image'"),
         ("max_vauq: -0.1", "max_vuaq: -0.1", 20, "Did you mean 'max_vauq'"),
+        ("no_image: pass", "max_new_tokens: 9", 12, "belongs under 'look'"),
         ("alpha: 1.5", "Alpha: 1.5", 19, "Did you mean 'alpha'"),
         ("action: escalate", "action: escalete", 8, "Did you mean 'escalate'"),
         ("{action: refuse}]", "{action: refus}]", 20, "Did you mean 'refuse'"),

@@ -32,6 +32,8 @@ def request_from(
     history: History,
 ) -> Request:
     if not isinstance(image, Request):
+        if question is None:
+            raise InputError("Pass a picture and then a question. For no picture, pass None.")
         return Request(images=image, question=question, task=task, system=system, history=history)
     if question or task or system or history:
         raise InputError("Pass either a Request or its parts, not both.")

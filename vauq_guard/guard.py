@@ -43,7 +43,11 @@ class Guard:
     Make one with `from_pretrained` or `from_model`. Threads and tasks may share it.
     """
 
-    def __init__(self, runner: Runner, policy: Policy, **options: Unpack[GuardOptions]) -> None:
+    def __init__(
+        self, runner: Runner, policy: Policy | None = None, **options: Unpack[GuardOptions]
+    ) -> None:
+        if not hasattr(runner, "observe") or not isinstance(policy, Policy):
+            raise InputError("Make a guard with Guard.from_pretrained or Guard.from_model.")
         self._policy, self._model = policy, runner.identity
         self._target = _as_target(options.get("escalate_to"))
         self._sources = Sources(
@@ -164,7 +168,10 @@ class Guard:
         system: str | None = None,
         history: History = (),
     ) -> Score:
-        """Score an answer from anywhere, as if the model had written it. Nothing is decided."""
+        """Score an answer from anywhere, as if the model had written it. Nothing is decided.
+
+        It measures how sure the model is along the answer, not whether the model agrees with it.
+        """
         if not isinstance(answer, str) or not answer.strip():
             raise InputError("The answer to score must be text that is not empty.")
         check_text(answer)

@@ -77,7 +77,10 @@ def _read_file(text: str, name: str) -> bytes:
     except FileNotFoundError:
         raise InputError(f"Cannot read {name}: there is no such file.") from None
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', error)}.") from None
+        hint = " Base64 needs 'data:image/png;base64,' before it." * (len(text) > _LONGEST_NAME)
+        raise InputError(
+            f"Cannot read {name}: {getattr(error, 'strerror', error)}.{hint}"
+        ) from None
 
 
 def _decode_data_uri(uri: str, name: str) -> bytes:

@@ -10,29 +10,38 @@ rules:
 after_reobserve:
   - {max_vauq: 1.2, action: accept}
   - {action: refuse}
+on_truncated: score
 # The phrases are narrow on purpose: a certificate holds only for questions like the suite's.
 tasks:
   OD:
     match: [give the bounding box of every]
     look: {max_new_tokens: 48}
+    on_truncated: refuse
   VG:
     match: [give the bounding box of]
     look: {max_new_tokens: 48}
+    on_truncated: refuse
   RE:
     match: ["which describes the image?", ", answer none."]
     look: {max_new_tokens: 32}
+    on_truncated: refuse
   SRC:
     match: ["is this true of the image?", answer left or right, answer above or below]
     look: {max_new_tokens: 32}
+    on_truncated: refuse
   OCR:
     match: ["on this receipt? answer with the", "of the image? answer with the word"]
     look: {max_new_tokens: 32}
+    on_truncated: refuse
   SKI:
     match: [answer in one or two words]
     look: {max_new_tokens: 32}
+    on_truncated: refuse
   OC:
     match: ["in the image? answer with a number"]
     look: {max_new_tokens: 32}
+    on_truncated: refuse
   OE:
     match: ["in the image? answer yes or no"]
     look: {max_new_tokens: 32}
+    on_truncated: refuse

@@ -39,7 +39,10 @@ class ChatVAUQ(BaseChatModel):
         if model is not None:
             fields["guard"] = Guard.from_pretrained(model, **loading)
         elif loading:
-            raise InputError(f"With guard=, set {', '.join(sorted(loading))} on the Guard itself.")
+            raise InputError(
+                f"With guard=, ChatVAUQ does not take {', '.join(sorted(loading))}. "
+                "Decoding is greedy, and the guard and its policy set the rest."
+            )
         elif not isinstance(fields["guard"], Guard):
             raise InputError(f"guard= takes a Guard, not {type(fields['guard']).__name__}.")
         super().__init__(**fields)

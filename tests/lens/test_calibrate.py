@@ -155,6 +155,8 @@ def test_too_few_pictures_are_told_how_many_more(calibrate):
     policy, out = calibrate(entries, "--max-error", 0.1)
     assert policy.tasks["OE"].certificate is None  # 270 right answers, but on 9 pictures
     assert "10% needs about 20 more calibrate pictures" in out
+    _, out = calibrate([regraded(entry, False) for entry in entries], "--max-error", 0.1)
+    assert "10% needs at least 13 more calibrate pictures" in out
 
 
 def test_answers_that_the_guard_would_refuse_are_not_counted_as_accepted(calibrate):

@@ -50,6 +50,12 @@ def test_auto_takes_bfloat16_only_where_the_gpu_has_it(monkeypatch, major, expec
     assert pick_dtype("auto", torch.device("cuda")) == expected
 
 
+def test_a_model_in_emulated_bfloat16_gets_a_warning(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    with pytest.warns(UserWarning, match="emulates bfloat16"):
+        Guard.from_model(*build("idefics3", dtype=torch.bfloat16), always())
+
+
 def test_bad_devices_and_precisions_are_named():
     assert pick_dtype(torch.float16, CPU) == pick_dtype("float16", CPU) == torch.float16
     with pytest.raises(InputError, match="Did you mean 'bfloat16'"):
@@ -68,6 +74,7 @@ def test_a_folder_loads_in_the_precision_that_was_asked_for(tmp_path):
     assert_conforms(model, processor, [ALONE], guard)
 
 
+@pytest.mark.filterwarnings("ignore:This CPU emulates")
 @pytest.mark.parametrize("family", ["llava-1.5", "qwen3-vl", "gemma3"])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_half_precision_keeps_entropies_in_float32(family, dtype):

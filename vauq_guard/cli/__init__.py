@@ -1,7 +1,9 @@
 """The `vauq-guard` command."""
 
+import importlib.metadata
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
@@ -10,7 +12,7 @@ from vauq_guard.cli.calibrate import calibrate
 from vauq_guard.cli.check import check
 from vauq_guard.cli.record import grade, record, suite
 from vauq_guard.cli.run import run
-from vauq_guard.cli.terminal import BAD_INPUT, note
+from vauq_guard.cli.terminal import BAD_INPUT, note, show
 from vauq_guard.cli.verify import verify
 from vauq_guard.errors import GuardError
 
@@ -22,6 +24,15 @@ app = typer.Typer(
 )
 for command in (ask, run, check, suite, record, grade, calibrate, verify):
     app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _common(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        show(importlib.metadata.version("vauq-guard"))
+        raise typer.Exit
 
 
 def main() -> None:

@@ -46,6 +46,6 @@ def calibrate(
 
     for line in [*map(describe, found.findings), *found.notes]:
         show(line)
-    if any(finding.repeated for finding in found.findings):
+    if all(finding.repeated and finding.attempts == 1 for finding in found.findings):
         show("This calibration was run more than once on these pictures. A repeat weakens nothing.")
     note(f"Wrote {output}. Test it with: vauq-guard verify {trace} --policy {output}")

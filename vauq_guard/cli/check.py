@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from vauq_guard.cli.terminal import show
+from vauq_guard.cli.terminal import note, show
 from vauq_guard.policy.certificate import objection
 from vauq_guard.policy.schema import Policy, Rule
 
@@ -13,6 +13,10 @@ def check(policy: Annotated[str, typer.Argument(help="A YAML file or a preset's 
     """Check a policy, and print the rules that apply to each task."""
     loaded = Policy.load(policy)
     show(f"{policy} is a valid policy.")
+    for name, own in loaded.tasks.items():
+        for phrase in own.match:
+            if (taker := loaded.route(phrase)) != name:
+                note(f"warning: {phrase!r} never routes to {name}: {taker} comes first.")
     for task in [*loaded.tasks, None]:
         settings = loaded.settings_for(task)
         phrases = " or ".join(map(repr, loaded.tasks[task].match)) if task else ""

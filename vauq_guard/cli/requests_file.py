@@ -12,7 +12,7 @@ from vauq_guard.records import Request
 
 Id = str | int
 
-_KEYS = ("id", "image", "images", "question", "task", "system")
+_KEYS = ("id", "image", "images", "question", "task", "system", "history")
 _NOT_A_PATH = re.compile(r"(?i)data:|(https?|file)://|~[/\\]")
 
 
@@ -80,17 +80,27 @@ def _request(fields: dict[str, Any], folder: Path) -> Request:
         raise InputError(
             "It has no 'image'. For a question with no picture, write \"image\": null."
         )
-    images = fields.get("image", fields.get("images"))
-    listed = [] if images is None else images if isinstance(images, list) else [images]
     return Request(
-        images=[_beside(folder, image) for image in listed],
+        images=_beside(folder, fields.get("image", fields.get("images"))),
         question=fields.get("question"),
         task=fields.get("task") or None,
         system=fields.get("system") or None,
+        history=_turns(fields.get("history") or [], folder),
     )
 
 
+def _turns(history: object, folder: Path) -> list[object]:
+    if not isinstance(history, list) or not all(isinstance(turn, dict) for turn in history):
+        raise InputError("'history' is a list of objects with a role, a text and any image.")
+    return [
+        {key: _beside(folder, v) if key.startswith("image") else v for key, v in turn.items()}
+        for turn in history
+    ]
+
+
 def _beside(folder: Path, image: object) -> object:
+    if isinstance(image, list):
+        return [_beside(folder, one) if isinstance(one, str) else one for one in image]
     if not isinstance(image, str) or _NOT_A_PATH.match(image):
         return image
     return folder / image.replace("\\", "/")

@@ -68,7 +68,8 @@ def run(
                     written += fresh
                     advance(len(batch))
         numbers = {line.id: line.number for line in lines}
-        journal.replace(sorted(written, key=lambda w: w.get("line") or numbers.get(w["id"], 0)))
+        written.sort(key=lambda line: line.get("line") or numbers.get(line["id"], 0))
+        journal.replace(written)
     _summarise(written, output)
 
 
@@ -76,8 +77,11 @@ def _stamp(line: RequestLine, setup: object) -> str:
     """Tells a result of this request, model and policy from a stale one with the same id."""
     if isinstance(line.request, InputError):
         return ""
-    pictures = [image.name if isinstance(image, Path) else image for image in line.request.images]
-    return digest([setup, pictures, line.request.question, line.request.task, line.request.system])
+    request = line.request
+    turns = [*((t.images, t.text) for t in request.history), (request.images, request.question)]
+    # Names alone, so that a folder of requests and pictures can move.
+    named = [([i.name if isinstance(i, Path) else i for i in own], text) for own, text in turns]
+    return digest([setup, named, request.task, request.system])
 
 
 def _resume(journal: Journal, stamps: dict[Id | None, str]) -> list[Line]:

@@ -149,16 +149,19 @@ def _calibrate_task(
 
 def _advice(learner: ltt.Learner, plan: ltt.Plan, sample: Part, confidence: float) -> list[str]:
     least = ltt.least_certifiable(learner, sample, plan.target, confidence)
-    needed = ltt.pictures_needed(plan, sample, confidence)
-    target, more = percent(plan.target), (needed or 0) - len(sample.weights)
-    return [
-        f"The least error that could have been certified is {percent(least)}."
-        if least
-        else "No error under 100% could have been certified.",
-        f"{target} needs about {10 * max(1, math.ceil(more / 10))} more calibrate pictures."
-        if needed
-        else f"More pictures are unlikely to help: even its surest answers are not under {target}.",
-    ]
+    target, size = percent(plan.target), len(sample.weights)
+    fewest = fewest_accepted(plan.target, confidence)
+    if needed := ltt.pictures_needed(plan, sample, confidence):
+        cure = f"needs about {10 * max(1, math.ceil((needed - size) / 10))} more calibrate pictures"
+    elif size < fewest:
+        cure = f"needs at least {fewest - size} more calibrate pictures, even with no error"
+    else:
+        cure = (
+            f"was met by no threshold on these {size} calibrate pictures, "
+            "so more pictures are unlikely to help"
+        )
+    reach = f"is {percent(least)}" if least else "is above 99%"
+    return [f"The least error that could have been certified {reach}.", f"{target} {cure}."]
 
 
 def _fallback(settings: Settings) -> _Fields:

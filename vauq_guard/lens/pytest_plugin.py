@@ -26,7 +26,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)  # before -k and -m select among the tests
 def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.Item]) -> None:
-    for trace in _paths(session.config, "trace"):
+    config = session.config
+    if any("::" in argument for argument in config.args) and not config.getoption("vauq_trace"):
+        return  # the user asked for single tests
+    for trace in _paths(config, "trace"):
         name = Path(trace).name
         acceptance = Acceptance.from_parent(session, name=name, nodeid=name, trace=Path(trace))
         items.extend(session.genitems(acceptance))

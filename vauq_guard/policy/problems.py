@@ -55,7 +55,13 @@ def describe(error: ErrorDetails, schema: dict[str, Any]) -> Problem | None:
     kind, place, given = error["type"], error["loc"], error["input"]
     if kind in ("extra_forbidden", "invalid_key"):
         keys = _schema_at(schema, place[:-1])["properties"]
-        text = f"unknown key '{place[-1]}'. {suggest(place[-1], keys)}"
+        homes = [
+            k
+            for k in keys
+            if place[-1] in _schema_at(schema, (*place[:-1], k)).get("properties", ())
+        ]
+        advice = f"It belongs under '{homes[0]}'." if homes else suggest(place[-1], keys)
+        text = f"unknown key '{place[-1]}'. {advice}"
     elif kind == "missing" and place[-1] in _EXAMPLES:
         text = f"this key is missing. Add, say, '{_EXAMPLES[str(place[-1])]}'."
     elif kind == "literal_error":

@@ -36,7 +36,9 @@ def load(name: str, device: object, dtype: object) -> tuple[Any, Any]:
             f"{str(error).strip()}"
         ) from error
     except Exception as error:  # the hub, the file readers and torch share no base class
-        raise ModelError(f"Cannot load the model '{name}': {error}") from error
+        raise ModelError(
+            f"Cannot load the model '{name}'. Check its name or folder. {error}"
+        ) from error
     return model, processor
 
 
@@ -59,14 +61,14 @@ def pick_device(device: object) -> torch.device:
 
 def pick_dtype(dtype: object, device: torch.device) -> torch.dtype:
     if dtype == "auto":
-        return torch.bfloat16 if _has_bfloat16(device) else torch.float32
+        return torch.bfloat16 if has_bfloat16(device) else torch.float32
     name = str(dtype).removeprefix("torch.")
     if name not in _DTYPES:
         raise InputError(f"Unknown dtype '{dtype}'. {suggest(name, ['auto', *_DTYPES])}")
     return _DTYPES[name]
 
 
-def _has_bfloat16(device: torch.device) -> bool:
+def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies in bfloat16. Emulating it is several times slower."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)

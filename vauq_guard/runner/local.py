@@ -1,6 +1,7 @@
 """The runner for a transformers model in this process."""
 
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,6 +16,7 @@ from vauq_guard.runner.decoder import Decoder
 from vauq_guard.runner.families import family_of
 from vauq_guard.runner.greedy import Generation
 from vauq_guard.runner.identity import identify
+from vauq_guard.runner.loading import has_bfloat16
 from vauq_guard.runner.scoring import measure
 from vauq_guard.runner.transcript import Transcript
 from vauq_guard.runner.vision import Encoded, Vision
@@ -49,6 +51,8 @@ class LocalRunner:
         self._how = Generation.of(model.generation_config, self._chat)
         self._vision = Vision(self._family, cache_bytes)
         self._on_cpu = self._decoder.device.type == "cpu"
+        if self._decoder.dtype == torch.bfloat16 and self._on_cpu:
+            _warn_if_emulated()
         self.batch_size = 16 if self._on_cpu else 32
 
     def observe(
@@ -146,6 +150,15 @@ class LocalRunner:
         traceback.clear_frames(error.__traceback__)  # they hold the request's tensors
         failure.__cause__ = error
         return failure
+
+
+def _warn_if_emulated() -> None:
+    if not has_bfloat16(torch.device("cpu")):
+        warnings.warn(
+            "This CPU emulates bfloat16, which is several times slower than float32. "
+            "Load the model with dtype='float32'.",
+            stacklevel=4,
+        )
 
 
 @contextmanager
