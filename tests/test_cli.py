@@ -62,7 +62,7 @@ def test_bad_input_exits_2_before_the_model_runs(command, photo, runner):
     for arguments, words in [
         (("missing.png", "0"), "missing.png"),
         ((photo, "0", "--policy", "strickt"), "Did you mean 'strict'"),
-        ((photo, "0", "--policy", "strict", "--task", "ocr"), "Did you mean 'OCR'"),
+        ((photo, "0", "--policy", "strict", "--task", "ocrr"), "Did you mean 'OCR'"),
         ((photo, "0", "--explain", "why.txt"), ".png"),
         ((photo, "0", "--explain", photo), "also an input"),
         ((photo, "0", "--escalate-to", "nowhere:x"), "Cannot import"),

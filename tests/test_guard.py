@@ -111,7 +111,7 @@ def test_the_policy_words_the_prompt_and_routes_on_the_question_alone():
         ("user", "How many?\nA number."),
     ]
     assert guard.ask(PICTURE, "Why?", history=[{"role": "user", "text": "How many?"}]).task is None
-    assert guard.ask(PICTURE, "Why?", task="OC").task == "OC"
+    assert guard.ask(PICTURE, "Why?", task=" oc").task == "OC"
 
 
 def test_ask_many_keeps_the_order_and_a_bad_request_to_itself():

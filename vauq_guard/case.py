@@ -42,7 +42,7 @@ class Case:
         model: ModelIdentity,
         read: Callable[[ImageSource, int], Picture],
     ) -> Self:
-        task = policy.route(request.question) if request.task is None else request.task
+        task = task_for(policy, request)
         settings = policy.settings_for(task)
         spoken = [(turn.role, turn.text, turn.images) for turn in request.history]
         turns: list[Message] = []
@@ -76,3 +76,12 @@ class Case:
             masks=(Mask(score.mask_ratio, score.layers),),
             answer=self.given_answer,
         )
+
+
+def task_for(policy: Policy, request: Request) -> str | None:
+    """The task that the request names, in any letter case, or else the one that routing gives."""
+    if request.task is None:
+        return policy.route(request.question)
+    typed = request.task.strip().casefold()
+    alike = [name for name in policy.tasks if name.casefold() == typed]
+    return alike[0] if len(alike) == 1 else request.task

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from vauq_guard.case import task_for
 from vauq_guard.cli import options
 from vauq_guard.cli.terminal import check_output, show, write_file
 from vauq_guard.errors import InputError
@@ -43,7 +44,7 @@ def ask(
     request = Request(images=pixels, question=question, task=task)
     rules = None if policy is None else Policy.load(policy)
     if rules:
-        rules.settings_for(task)
+        rules.settings_for(task_for(rules, request))
     if explain:
         if explain.suffix.lower() not in _PICTURE_FORMATS:
             raise InputError(f"Cannot write {explain}: end its name in .png, .jpg or .webp.")

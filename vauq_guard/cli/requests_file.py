@@ -62,7 +62,8 @@ def _fields(text: str) -> dict[str, Any]:
     except UnicodeEncodeError:
         raise InputError("It is not text in UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"It is not one JSON object on one line: {error}.") from None
+        cause = getattr(error, "msg", "it is too long or too deep")
+        raise InputError(f"It is not one JSON object on one line: {cause}.") from None
     if not isinstance(fields, dict):
         raise InputError("It is not a JSON object. Write one object on each line.")
     return {key.strip().lower(): value for key, value in fields.items()}
