@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 
-from vauq_guard import Guard, Policy, Result
+from vauq_guard import Guard, Policy, Request, Result
 
 MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
 OUTPUT = Path("demo-output")
@@ -28,19 +28,21 @@ tasks:
     after_reobserve:
       - {max_vauq: 0.0, action: accept}
       - {action: refuse}
-  OC:  # a crop does not help with counting, so a doubtful count goes to a costlier guard
+  OC:  # a crop does not help with counting, so a doubtful count goes to a person
     match: [how many]
     rules:
       - {max_vauq: 0.0, max_entropy: 0.2, action: accept}
       - {action: escalate}
-    escalation: {timeout: 300}
+    refusal_message: I am not sure, so I have asked a person.
 """)
-# The same model with five tiles in place of one. A larger model or a person could stand here.
-SHARPER = Policy.from_yaml("""
-version: 1
-look: {max_image_tokens: 320, max_new_tokens: 32}
-rules: [{max_vauq: 1.0, action: accept}, {action: refuse}]
-""")
+
+
+def queue_for_a_person(request: Request) -> None:
+    """Leaves the question for later. A target that returns text would answer it at once."""
+    for number, image in enumerate(request.images, start=1):
+        assert isinstance(image, Image.Image)
+        image.save(OUTPUT / f"for-review-{number}.png")
+    (OUTPUT / "for-review.txt").write_text(request.question, encoding="utf-8")
 
 
 def receipt() -> Image.Image:
@@ -69,8 +71,7 @@ def show(question: str, result: Result) -> None:
 
 
 def main() -> None:
-    sharper = Guard.from_pretrained(MODEL, SHARPER)
-    guard = Guard.from_pretrained(MODEL, POLICY, escalate_to=sharper)
+    guard = Guard.from_pretrained(MODEL, POLICY, escalate_to=queue_for_a_person)
 
     cat, coins = Image.fromarray(data.chelsea()), Image.fromarray(data.coins())
     OUTPUT.mkdir(exist_ok=True)

@@ -23,6 +23,7 @@ tasks:
     on_truncated: refuse
   RE:
     match: ["which describes the image?", ", answer none."]
+    rules: [{action: refuse}]  # its certificate fails `verify`: see docs/figures.md
     look: {max_new_tokens: 32}
     on_truncated: refuse
   SRC:
@@ -45,3 +46,7 @@ tasks:
     match: ["in the image? answer yes or no"]
     look: {max_new_tokens: 32}
     on_truncated: refuse
+  # A description has many right wordings, so its entropy is high even when it is true.
+  description:
+    match: [describe, caption, tell me about]
+    rules: [{max_vauq: 2.5, action: accept}, {action: refuse}]
