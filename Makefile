@@ -28,7 +28,7 @@ test-oldest: $(READY)
 	PYTHONPATH=$(VENV)/oldest $(BIN)/pytest --disable-plugin-autoload tests/runner -m 'not real_model'
 
 bench: $(READY)
-	for name in speed memory growth trace_scale; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in speed memory growth guarantee trace_scale; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 gpu: $(READY)
 	$(BIN)/pytest tests/runner/test_devices.py
