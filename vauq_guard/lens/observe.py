@@ -32,6 +32,11 @@ def request_digest(item: Item) -> str:
     return digest([item.picture, item.question])
 
 
+def votes_for(item: Item, votes: int) -> int:
+    """Lens takes a majority vote on its reasoning tasks alone."""
+    return votes if TIERS.get(item.task or "") == "reasoning" else 0
+
+
 def observe(
     runner: Runner,
     policy: Policy,
@@ -65,8 +70,7 @@ def observe(
             recorded = [_recorded(first, look, look, None)]
             if second and case.crop:
                 recorded.append(_recorded(second, again[index], look, case.crop.box))
-            voting = votes if TIERS.get(item.task or "") == "reasoning" else 0
-            samples = _samples(runner, look, entry.request, voting)
+            samples = _samples(runner, look, entry.request, votes_for(item, votes))
             found = {"looks": tuple(recorded), "grid": _grid(first), "samples": samples}
             entries.append(entry.model_copy(update=found))
         except GuardError as error:

@@ -9,8 +9,8 @@ from typing import Any
 from vauq_guard.errors import InputError
 from vauq_guard.journal import Journal, Line
 from vauq_guard.lens.graders import Judge, grade, grade_vote
-from vauq_guard.lens.items import TIERS, Item
-from vauq_guard.lens.observe import blank_entry, candidate_masks, observe, request_digest
+from vauq_guard.lens.items import Item
+from vauq_guard.lens.observe import blank_entry, candidate_masks, observe, request_digest, votes_for
 from vauq_guard.lens.suites import Suite, read_suite
 from vauq_guard.lens.trace import Entry, Header, SuiteSource, Trace
 from vauq_guard.looks import ModelIdentity, Runner
@@ -88,8 +88,7 @@ class Recorder:
         if not entry.looks or entry.request != request_digest(item):
             return False
         cropped = entry.looks[0].plain is not None and self._wants_second_look(entry.routed)
-        votes = self._votes if TIERS.get(item.task or "") == "reasoning" else 0
-        return len(entry.looks) > cropped and len(entry.samples) >= votes
+        return len(entry.looks) > cropped and len(entry.samples) >= votes_for(item, self._votes)
 
 
 def graded(entry: Entry, item: Item, model: ModelIdentity, judge: Judge | None) -> Entry:
