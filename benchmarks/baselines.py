@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from vauq_guard import Guard, Policy
-from vauq_guard.records import ImageSource
+from vauq_guard.types import ImageSource
 
 Pair = tuple[ImageSource, str]
 

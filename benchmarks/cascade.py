@@ -8,9 +8,9 @@ from pathlib import Path
 from benchmarks.baselines import interleaved
 from benchmarks.speed import short_questions
 from vauq_guard import Guard, Policy
-from vauq_guard.lens.replay import Recording, Replay
+from vauq_guard.lens.recording.replay import Recording, Replay
+from vauq_guard.lens.recording.trace import Trace
 from vauq_guard.lens.suites import draw_suite
-from vauq_guard.lens.trace import Trace
 
 _MAX_RISKS = (1.0, 0.5, 0.3, 0.2, 0.1)
 
@@ -39,13 +39,15 @@ def main() -> None:
         Trace.open(given.large),
         Policy.load(given.policy),
     )
-    theirs = {row.request: row.looks[0].right for row in Recording.read(large).rows if row.looks}
+    theirs = {
+        row.request: row.attempts[0].right for row in Recording.read(large).entries if row.attempts
+    }
     answers = []
     for task, rows in Recording.read(small).by_task().items():
         replay = Replay(small, policy, task)
         for row in (r for r in rows if r.split == "test" and r.request in theirs):
-            if (score := replay.first_score(row)) and score.risk is not None:
-                answers.append((score.risk, row.looks[0].right, theirs[row.request]))
+            if (score := next(iter(replay.outcome(row).scores), None)) and score.risk is not None:
+                answers.append((score.risk, row.attempts[0].right, theirs[row.request]))
 
     cost = relative_cost(small, large, given.rounds)
     print(f"{len(answers)} test questions. The large model alone costs 1.")

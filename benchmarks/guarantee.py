@@ -6,14 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.simulated import simulated_part
-from vauq_guard.lens import learn_then_test as ltt
-from vauq_guard.lens.candidates import Looks, Part
-from vauq_guard.looks import Mask
+from vauq_guard.lens.calibration import learn_then_test as ltt
+from vauq_guard.lens.calibration.sample import Answers, Sample
 
 TARGET, CONFIDENCE = 0.15, 0.9
 _QUESTIONS = 4  # for each picture
 _TUNE_PICTURES, _CALIBRATE_PICTURES = 100, 200
-_MASKS = [Mask(0.4, (0.3125, 0.78125))]
 
 
 @dataclass
@@ -34,12 +32,12 @@ def simulate(draws: int, with_crop: bool) -> tuple[Tally, Tally]:
     population = simulated_part(random, 40_000, 1)
     size, certified, naive = len(population.weights), Tally(), Tally()
     for _ in range(draws):
-        tune = simulated_part(random, _TUNE_PICTURES, _QUESTIONS)
+        tune = simulated_part(random, _TUNE_PICTURES, _QUESTIONS, masks=1)
         held = simulated_part(random, _CALIBRATE_PICTURES, _QUESTIONS)
-        plan = ltt.Learner(tune, _MASKS, with_crop, _CALIBRATE_PICTURES, CONFIDENCE).plan([TARGET])
+        plan = ltt.Learner(tune, with_crop, _CALIBRATE_PICTURES, CONFIDENCE).plan([TARGET])
         if proof := ltt.prove(plan, _first_questions(held), CONFIDENCE):
-            accepted, wrong = ltt.counts_on(plan.ladder, population)
-            certified.add(accepted[proof.rung], wrong[proof.rung], size)
+            accepted, wrong = ltt.counts_on(plan.grid, population)
+            certified.add(accepted[proof.index], wrong[proof.index], size)
         else:
             certified.add(0, 0, size)
         taken = population.first.entropy <= _naive_threshold(held)
@@ -47,15 +45,15 @@ def simulate(draws: int, with_crop: bool) -> tuple[Tally, Tally]:
     return certified, naive
 
 
-def _first_questions(part: Part) -> Part:
+def _first_questions(part: Sample) -> Sample:
     first, second = (
-        Looks(k.entropy[::_QUESTIONS], k.masked[::_QUESTIONS], k.wrong[::_QUESTIONS])
+        Answers(k.entropy[::_QUESTIONS], k.masked[::_QUESTIONS], k.wrong[::_QUESTIONS])
         for k in (part.first, part.second)
     )
-    return Part(first, second, part.weights[::_QUESTIONS])
+    return Sample(first, second, part.weights[::_QUESTIONS])
 
 
-def _naive_threshold(part: Part) -> float:
+def _naive_threshold(part: Sample) -> float:
     """The loosest one whose error on the sample is within the target."""
     order = np.argsort(part.first.entropy)
     errors = part.first.wrong[order].cumsum() / np.arange(1, len(order) + 1)

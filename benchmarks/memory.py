@@ -7,7 +7,7 @@ from PIL import Image
 from benchmarks.baselines import Stock
 from benchmarks.processes import in_fresh_process, peak_mebibytes
 from vauq_guard.cli.options import DEFAULT_MODEL
-from vauq_guard.runner.loading import load
+from vauq_guard.runner.hf.loading import load
 
 
 def _measure(model: str, guarded: bool, tiled: bool) -> float:

@@ -9,7 +9,7 @@ from vauq_guard import Guard, Policy
 from vauq_guard.cli.options import DEFAULT_MODEL
 from vauq_guard.lens.graders import grade
 from vauq_guard.lens.suites import read_suite
-from vauq_guard.runner.loading import load
+from vauq_guard.runner.hf.loading import load
 
 
 def ways(policy: Policy, task: str) -> dict[str, Policy]:
@@ -30,7 +30,7 @@ def main() -> None:
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--policy", default="smolvlm-500m")
     parser.add_argument("--task", default="OCR")
-    parser.add_argument("--items", type=int, default=20, help="of the test part")
+    parser.add_argument("--items", type=int, default=20, help="of the test split")
     given = parser.parse_args()
 
     items = [i for i in read_suite(given.suite).items if (i.task, i.split) == (given.task, "test")]

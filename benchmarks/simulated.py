@@ -7,12 +7,18 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
-from vauq_guard.lens.candidates import Looks, Part
-from vauq_guard.lens.items import SPLITS
-from vauq_guard.lens.record import as_line, make_header
-from vauq_guard.lens.trace import Entry, Grade, Header, RecordedLook, SuiteSource, TokenValues
-from vauq_guard.looks import ModelIdentity
+from vauq_guard.lens.calibration.sample import Answers, Sample
+from vauq_guard.lens.graders.grades import Grade
+from vauq_guard.lens.recording.recorder import as_line, make_header
+from vauq_guard.lens.recording.trace import (
+    Entry,
+    Header,
+    RecordedAttempt,
+    SuiteSource,
+)
+from vauq_guard.lens.suites.items import SPLITS
 from vauq_guard.policy.schema import Policy
+from vauq_guard.runner.protocol import ModelIdentity, TokenScores
 
 MODEL = ModelIdentity("simulated", "idefics3", None, "0123456789abcdef", "float32")
 _MASKS = 4
@@ -30,19 +36,20 @@ def simulated_part(
     questions: int,
     difficulty: float = -1.5,
     crop_gain: float = 1.0,
-) -> Part:
+    masks: int = _MASKS,
+) -> Sample:
     """A picture's questions share a hardness that the score sees, and a trap that it does not."""
     count = pictures * questions
     hardness, trap = (random.normal(0, spread, pictures).repeat(questions) for spread in (0.7, 1.5))
 
-    def looks(gain: float) -> Looks:
+    def looks(gain: float) -> Answers:
         doubt = hardness - gain + random.normal(size=count)
         entropy = np.exp(0.5 * doubt + random.normal(-1, 0.3, count))
         rise = np.exp(random.normal(0.3, 0.3, (count, _MASKS)) - 0.2 * doubt[:, None])
         wrong = random.random(count) < expit(difficulty + 1.2 * doubt + trap)
-        return Looks(entropy.round(5), (entropy[:, None] * rise).round(5), wrong)
+        return Answers(entropy.round(5), (entropy[:, None] * rise[:, :masks]).round(5), wrong)
 
-    return Part(looks(0), looks(crop_gain), np.full(count, 1 / count))
+    return Sample(looks(0), looks(crop_gain), np.full(count, 1 / count))
 
 
 def simulated_entries(
@@ -58,12 +65,12 @@ def simulated_entries(
     random = np.random.default_rng(seed)
     part = simulated_part(random, pictures, len(tasks), difficulty, crop_gain or 0)
 
-    def look(looks: Looks, row: int, masks: int) -> RecordedLook:
+    def look(looks: Answers, row: int, masks: int) -> RecordedAttempt:
         plain, *others = (
-            TokenValues(entropies=(value,) * tokens, surprisals=(value,) * tokens)
+            TokenScores(entropies=(value,) * tokens, surprisals=(value,) * tokens)
             for value in (looks.entropy[row], *looks.masked[row, :masks])
         )
-        return RecordedLook(
+        return RecordedAttempt(
             answer="Yes.",
             plain=plain,
             masked=(*others, *[None] * (_MASKS - masks)),
@@ -80,7 +87,7 @@ def simulated_entries(
             split=SPLITS[np.searchsorted([0.3, 0.75], (picture + 0.5) / pictures)],
             task=tasks[number],
             routed=tasks[number],
-            looks=(look(part.first, row, _MASKS), *second),
+            attempts=(look(part.first, row, _MASKS), *second),
         )
 
 

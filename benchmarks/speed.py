@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.baselines import Pair, Stock, interleaved, show_ratio
 from vauq_guard.cli.options import DEFAULT_MODEL
 from vauq_guard.lens.suites import draw_suite, read_suite
-from vauq_guard.runner.loading import load
+from vauq_guard.runner.hf.loading import load
 
 ONE_TILE = 64
 EIGHT_QUESTIONS = [

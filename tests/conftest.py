@@ -10,7 +10,7 @@ pytest_plugins = ["pytester"]
 @pytest.fixture(scope="session")
 def real_model():
     """SmolVLM-256M in float32, and its processor."""
-    from vauq_guard.runner.loading import load
+    from vauq_guard.runner.hf.loading import load
 
     return load(SMALL_MODEL, "cpu", "float32")
 

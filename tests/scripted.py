@@ -1,9 +1,12 @@
 """A runner with no model, for testing everything above the runner in milliseconds."""
 
+from typing import get_args
+
 import numpy as np
 
 from vauq_guard import Guard, GuardError, Policy
-from vauq_guard.looks import Focus, Grid, ModelIdentity, Observation, Pass
+from vauq_guard.images.attention import AttentionMap, Grid
+from vauq_guard.runner.protocol import Ability, ModelIdentity, Observation, TokenScores
 
 SCRIPTED = ModelIdentity("scripted", "idefics3", None, "0123456789abcdef", "float32")
 CASCADE = Policy.from_yaml("""
@@ -25,9 +28,9 @@ def seen(look, answer="DRAFT", entropy=0.0, masked=1.0, truncated=False, peak=(0
     for index in range(len(look.pictures) if look.masks else 0):
         attention = np.full(64, 0.001, dtype=np.float32)
         attention[peak[1]] += index == peak[0]
-        focus.append(Focus(Grid(8, 8).cells(), attention, attention > 0.5))
-    hidden = tuple(Pass((masked,), (1.0,)) for _ in look.masks if look.pictures)
-    return Observation(answer, truncated, Pass((entropy,), (0.1,)), hidden, tuple(focus))
+        focus.append(AttentionMap(Grid(8, 8).cells(), attention, attention > 0.5))
+    hidden = tuple(TokenScores((masked,), (1.0,)) for _ in look.masks if look.pictures)
+    return Observation(answer, truncated, TokenScores((entropy,), (0.1,)), hidden, tuple(focus))
 
 
 def by_question(look):
@@ -38,6 +41,7 @@ def by_question(look):
 
 
 class ScriptedRunner:
+    abilities = get_args(Ability)
     batch_size = 8
 
     def __init__(self, script=by_question, identity=SCRIPTED):

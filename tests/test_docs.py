@@ -95,11 +95,11 @@ class ObligingRunner(ScriptedRunner):
         return outcomes
 
     def _reply(self, look, prompt):
-        tools, called = look.shape.tools, any(turn.role == "tool" for turn in look.messages)
-        if tools and (look.shape.must_call or not called):
+        tools, called = look.output_format.tools, any(turn.role == "tool" for turn in look.messages)
+        if tools and (look.output_format.must_call or not called):
             return ToolCall(name=tools[0].name, arguments=fitting(tools[0].parameters))
-        if look.shape.schema is not None:
-            return json.dumps(fitting(look.shape.schema))
+        if look.output_format.schema is not None:
+            return json.dumps(fitting(look.output_format.schema))
         for row in self._labels[look.pictures[0].digest] if look.pictures else ():
             if row["question"] in prompt.question and "answers" in row:
                 return row["answers"][0]

@@ -53,13 +53,13 @@ def example(tmp_path, monkeypatch, capsys, command):
 @pytest.fixture(scope="module")
 def real_runner(real_model):
     """One for each model, so that a photo which several examples use is encoded once."""
-    from vauq_guard.runner.loading import load
-    from vauq_guard.runner.local import LocalRunner
+    from vauq_guard.runner.hf.loading import load
+    from vauq_guard.runner.hf.runner import HFRunner
 
     @functools.cache
     def runner_for(name):
         loaded = real_model if name == SMALL_MODEL else load(name, "cpu", "float32")
-        return LocalRunner(*loaded, FEATURE_CACHE_BYTES)
+        return HFRunner(*loaded, FEATURE_CACHE_BYTES)
 
     yield runner_for
     runner_for.cache_clear()

@@ -19,8 +19,8 @@ from vauq_guard import InputError, Request
 from vauq_guard.cli.requests_file import read_requests
 from vauq_guard.lens.graders import grade, grade_vote
 from vauq_guard.lens.graders.boxes import read_boxes
-from vauq_guard.lens.items import TASKS, Item
 from vauq_guard.lens.suites import coco_suite, read_suite
+from vauq_guard.lens.suites.items import TASKS, Item
 from vauq_guard.lens.suites.mapping import FIELDS
 
 fuzz = settings(

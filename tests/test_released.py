@@ -8,10 +8,10 @@ import pytest
 from tests.samples import ROOT
 from tests.surface import surface
 from vauq_guard import Policy, Result
+from vauq_guard.lens.recording.trace import Trace
 from vauq_guard.lens.suites import read_suite
-from vauq_guard.lens.trace import Trace
-from vauq_guard.lens.verify import verify
-from vauq_guard.policy.certificate import objection
+from vauq_guard.lens.verification.verify import verify
+from vauq_guard.policy.certificate import why_uncertified
 
 STORED = ROOT / "tests/stored"
 each_release = pytest.mark.parametrize("release", sorted(STORED.iterdir()), ids=lambda p: p.name)
@@ -45,11 +45,11 @@ def test_its_policy_is_still_certified_and_decides_the_same(release):
     policy, trace = Policy.load(release / "policy.yaml"), Trace.open(release / "trace.jsonl")
     certified = [name for name, task in policy.tasks.items() if task.certificate]
     assert certified
-    assert [objection(policy, name, trace.header.model) for name in certified] == [None] * len(
-        certified
-    )
+    assert [why_uncertified(policy, name, trace.header.model) for name in certified] == [
+        None
+    ] * len(certified)
     (verdict,) = verify([trace.path], release / "policy.yaml")
-    actions = {outcome.row.id: outcome.action for outcome in verdict.outcomes}
+    actions = {outcome.entry.id: outcome.action for outcome in verdict.outcomes}
     assert actions == json.loads((release / "actions.json").read_text())
 
 

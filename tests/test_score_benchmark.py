@@ -27,9 +27,9 @@ from benchmarks.scores.rows import Results, Row, Timing
 from tests.definition import eager, slow_score, stock_answer, stock_inputs
 from tests.samples import always, encoded, noise, tiny
 from vauq_guard import InputError, Request
-from vauq_guard.lens.items import Item
-from vauq_guard.lens.trace import Entry, RecordedLook
-from vauq_guard.looks import Observation, Pass
+from vauq_guard.lens.recording.trace import Entry, RecordedAttempt
+from vauq_guard.lens.suites.items import Item
+from vauq_guard.runner.protocol import Observation, TokenScores
 
 ASKED = ("How many dogs are there in the image?", "What is the colour of the thing on the left?")
 POLICY = always(max_new_tokens=4)
@@ -115,7 +115,9 @@ def test_true_box_and_random_masks_hide_the_right_tokens():
 
 
 def written(text, surprisals=(1.0,), tokens=()):
-    return Written(Observation(text, False, Pass(surprisals, surprisals)), list(tokens), (1, 1))
+    return Written(
+        Observation(text, False, TokenScores(surprisals, surprisals)), list(tokens), (1, 1)
+    )
 
 
 @torch.inference_mode()
@@ -248,7 +250,7 @@ def test_several_suites_are_columns_and_risk_joins_only_the_same_answer():
     class Traced:
         def entries(self):
             for n in range(6):
-                looks = (RecordedLook(answer="Yes" if n else "No"),)
+                looks = (RecordedAttempt(answer="Yes" if n else "No"),)
                 yield Entry(id=str(n), request="r", picture="p", split="test", looks=looks)
 
     add_risks(rows, Traced(), {str(n): 0.75 if n % 2 else 0.25 for n in range(6)})
@@ -280,7 +282,7 @@ def compare(tmp_path, monkeypatch):
     rules = "version: 1\nlook: {max_new_tokens: 3}\nrules: [{action: accept}]\n"
     (tmp_path / "policy.yaml").write_text(rules)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("vauq_guard.runner.loading.load", lambda name, *_: tiny(name))
+    monkeypatch.setattr("vauq_guard.runner.hf.loading.load", lambda name, *_: tiny(name))
 
     def run(more=""):
         words = f"suite.jsonl -o rows.jsonl --model llava-1.5 --policy policy.yaml {more}".split()
@@ -312,7 +314,7 @@ def test_groups_and_shards_resume_and_merge(compare, tmp_path, monkeypatch):
         compare("--model idefics3")
     monkeypatch.setattr(Measuring, "run", None)
     assert compare(small) == text
-    monkeypatch.setattr("vauq_guard.runner.loading.load", None)
+    monkeypatch.setattr("vauq_guard.runner.hf.loading.load", None)
     assert compare("--report-only") == text
 
 

@@ -9,8 +9,10 @@ from vauq_guard.errors import (
     QueueFullError,
 )
 from vauq_guard.guard import Guard
+from vauq_guard.images.attention import AttentionMap
 from vauq_guard.policy.schema import Policy
-from vauq_guard.records import (
+from vauq_guard.runner.protocol import Attempt, ModelIdentity, Observation, Runner, TokenScores
+from vauq_guard.types import (
     FieldScore,
     Request,
     Result,
@@ -23,20 +25,26 @@ from vauq_guard.records import (
 )
 
 __all__ = [
+    "Attempt",
+    "AttentionMap",
     "ClosedError",
     "FieldScore",
     "Guard",
     "GuardError",
     "InputError",
     "ModelError",
+    "ModelIdentity",
+    "Observation",
     "Policy",
     "PolicyError",
     "QueueFullError",
     "Request",
     "Result",
+    "Runner",
     "Score",
     "SentenceScore",
     "Step",
+    "TokenScores",
     "Tool",
     "ToolCall",
     "Turn",

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 from PIL import Image
 
 from vauq_guard import limits
-from vauq_guard.arguments import (
+from vauq_guard.adapters.arguments import (
     Answer,
     GuardOptions,
     History,
@@ -27,18 +27,20 @@ from vauq_guard.arguments import (
     request_from,
     request_from_item,
 )
-from vauq_guard.case import Case
 from vauq_guard.deadline import in_background
-from vauq_guard.digest import digest
 from vauq_guard.errors import GuardError, InputError, ModelError
-from vauq_guard.escalation import Target, as_request, escalate
-from vauq_guard.looks import Runner
+from vauq_guard.images.sources import Sources
+from vauq_guard.pipeline.escalation import Target, as_request, escalate
+from vauq_guard.pipeline.result import result_of
+from vauq_guard.pipeline.state import GivenAnswer, RequestState
+from vauq_guard.pipeline.worker import Worker
 from vauq_guard.policy.default import default_policy
+from vauq_guard.policy.requirements import check_abilities
 from vauq_guard.policy.schema import Policy
-from vauq_guard.records import Request, Result, Score
-from vauq_guard.sources import Sources
-from vauq_guard.verdict import conclude
-from vauq_guard.worker import Worker
+from vauq_guard.runner.abilities import check_runner
+from vauq_guard.runner.protocol import Runner
+from vauq_guard.storage.digest import digest
+from vauq_guard.types import Request, Result, Score
 
 if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
@@ -49,24 +51,26 @@ _UNCHANGED: Any = object()
 class Guard:
     """Wraps a vision-language model, scores each answer, and acts on it as a policy says.
 
-    Make one with `from_pretrained` or `from_model`, or in tests from a `ScriptedRunner`.
+    Make one with `from_pretrained` or `from_model`, or from any `Runner`.
     Threads and tasks may share it.
     """
 
     def __init__(
         self, runner: Runner, policy: PolicySource = None, **options: Unpack[GuardOptions]
     ) -> None:
-        if not hasattr(runner, "observe"):
-            raise InputError("Make a guard with Guard.from_pretrained or Guard.from_model.")
+        check_runner(runner)
         check_options(options)
-        self._model = runner.identity
+        self._model, self._abilities = runner.identity, frozenset(runner.abilities)
         self._policy = default_policy(self._model) if policy is None else policy_from(policy)
+        check_abilities(self._policy, self._abilities)
         self._target = _as_target(options.get("escalate_to"))
         self._sources = Sources(
             options.get("allow_urls", False), options.get("allow_private_urls", False)
         )
         max_queue = options.get("max_queue", 256)
-        self._batch_size = min(options.get("batch_size") or runner.batch_size, max_queue)
+        self._batch_size = min(
+            options.get("batch_size") or getattr(runner, "batch_size", 1), max_queue
+        )
         self._worker = Worker(runner, self._batch_size, max_queue)
         # Also runs when the guard is collected, and when Python exits.
         self._close = weakref.finalize(self, self._worker.close)
@@ -87,7 +91,7 @@ class Guard:
         check_options(options)
         _as_target(options.get("escalate_to"))
         resolved = None if policy is None else policy_from(policy)
-        from vauq_guard.runner.loading import load
+        from vauq_guard.runner.hf.loading import load
 
         return cls.from_model(*load(os.fspath(model), device, dtype), resolved, **options)
 
@@ -100,12 +104,10 @@ class Guard:
         **options: Unpack[GuardOptions],
     ) -> Self:
         """Wrap a model that is already loaded. It and its processor are left as they are."""
-        from vauq_guard.runner.local import LocalRunner
+        from vauq_guard.runner.hf.runner import HFRunner
 
         check_options(options)
-        runner = LocalRunner(
-            model, processor, options.get("cache_bytes", limits.FEATURE_CACHE_BYTES)
-        )
+        runner = HFRunner(model, processor, options.get("cache_bytes", limits.FEATURE_CACHE_BYTES))
         return cls(runner, policy, **options)
 
     @property
@@ -128,11 +130,10 @@ class Guard:
 
     @property
     def fingerprint(self) -> str:
-        """A hash of all that shapes a result, for the key of a cache."""
+        """A hash of all that decides a result, for the key of a cache."""
         model, target = self._model, self._target and self._target.name
-        return digest(
-            [model.weights, model.precision, self._policy.model_dump(mode="json"), target]
-        )
+        policy = self._policy.model_dump_json()  # as text, since the first task that fits wins
+        return digest([model.weights, model.precision, policy, target])
 
     def using(self, policy: PolicySource = None, *, escalate_to: object = _UNCHANGED) -> Self:
         """The same model and queue under another policy or target. Closing either closes both."""
@@ -140,15 +141,16 @@ class Guard:
         other._owner = self._owner or self  # the worker stops when its first guard is collected
         if policy is not None:
             other._policy = policy_from(policy)
+            check_abilities(other._policy, self._abilities)
         if escalate_to is not _UNCHANGED:
             other._target = _as_target(escalate_to)
         return other
 
     def as_runnable(self) -> "Runnable[Any, Result]":
         """A LangChain Runnable from a picture and a question to the result, without its drafts."""
-        from vauq_guard.runnable import as_runnable
+        from vauq_guard.adapters.runnable import GuardRunnable
 
-        return as_runnable(self)
+        return GuardRunnable(self)
 
     def ask(
         self,
@@ -160,8 +162,8 @@ class Guard:
         history: History = (),
     ) -> Result:
         """Answer a question about a picture, a list of pictures, or None. Also takes a Request."""
-        case = self._open(request_from(image, question, task, system, history))
-        return self._conclude(self._look(case))
+        state = self._open(request_from(image, question, task, system, history))
+        return self._conclude(self._run(state))
 
     async def aask(
         self,
@@ -213,19 +215,19 @@ class Guard:
 
         `vauq` says how sure the model is along the answer, and `disagreement` if it is of this one.
         """
-        case = self._open_given(request_from(image, question, task, system, history), answer, None)
-        if not case.pictures:
+        state = self._open_given(request_from(image, question, task, system, history), answer, None)
+        if not state.pictures:
             raise InputError("A score needs a picture, and the request has none.")
-        if not case.given_text:
+        if not (state.given and state.given.text):
             raise InputError("The answer to score is empty.")
-        case.score_only = True
-        if score := self._look(case).steps[0].score:
+        state.second_attempt = False
+        if score := self._run(state).steps[0].score:
             return score
         raise ModelError("The model gave no finite score. Try dtype='float32'.")
 
     def check(self, request: Item, answer: Answer, *, author: str = "another model") -> Result:
         """Decide on another model's text, tool calls or message. It is never certified."""
-        return self._conclude(self._look(self._open_given(request, answer, author)))
+        return self._conclude(self._run(self._open_given(request, answer, author)))
 
     async def acheck(
         self, request: Item, answer: Answer, *, author: str = "another model"
@@ -243,12 +245,12 @@ class Guard:
         drafts: bool = True,
     ) -> tuple[Result, Image.Image]:
         """`ask`, and a picture of the attention, the mask, the crop, the numbers and the drafts."""
-        case = self._look(self._open(request_from(image, question, task, system, history)))
-        return _explained(case, self._conclude(case), drafts)
+        state = self._run(self._open(request_from(image, question, task, system, history)))
+        return _explained(state, self._conclude(state), drafts)
 
     async def aexplain(self, request: Item, *, drafts: bool = True) -> tuple[Result, Image.Image]:
-        case, result = await self._arun(lambda: self._open(request_from_item(request)))
-        return await asyncio.to_thread(_explained, case, result, drafts)
+        state, result = await self._arun(lambda: self._open(request_from_item(request)))
+        return await asyncio.to_thread(_explained, state, result, drafts)
 
     def close(self) -> None:
         """Stop the worker. Requests that wait for the model get a `ClosedError`."""
@@ -260,48 +262,50 @@ class Guard:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self, request: Request) -> Case:
-        return Case.open(request, self._policy, self._model, self._sources.read)
+    def _open(self, request: Request) -> RequestState:
+        return RequestState.open(request, self._policy, self._model, self._sources.read)
 
-    def _open_given(self, request: Item, answer: Answer, author: str | None) -> Case:
+    def _open_given(self, request: Item, answer: Answer, author: str | None) -> RequestState:
+        if "given_answers" not in self._abilities:
+            raise InputError("Scoring a given answer needs a runner with 'given_answers'.")
         reply = reply_from(answer)
-        case = self._open(request_from_item(request))
-        if not (isinstance(reply.answer, str) or case.request.tools):
+        state = self._open(request_from_item(request))
+        if not (isinstance(reply.answer, str) or state.request.tools):
             raise InputError("To check tool calls, give the request its tools.")
-        case.given, case.cut_off, case.author = reply.answer, reply.cut_off, author
-        case.objection = "the policy was not calibrated on another model's answers"
-        return case
+        state.given = GivenAnswer(reply.answer, author, reply.cut_off)
+        state.why_uncertified = "the policy was not calibrated on another model's answers"
+        return state
 
-    async def _arun(self, open_case: Callable[[], Case]) -> tuple[Case, Result]:
-        case = await asyncio.wrap_future(in_background(open_case))
-        await asyncio.wrap_future(self._worker.submit([case])[0])
+    async def _arun(self, open_state: Callable[[], RequestState]) -> tuple[RequestState, Result]:
+        state = await asyncio.wrap_future(in_background(open_state))
+        await asyncio.wrap_future(self._worker.submit([state])[0])
         caller: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         try:
-            return case, await asyncio.wrap_future(self._start_concluding(case, caller))
+            return state, await asyncio.wrap_future(self._start_concluding(state, caller))
         finally:
             caller.cancel()
 
-    def _look(self, case: Case) -> Case:
-        (future,) = self._worker.submit([case])
+    def _run(self, state: RequestState) -> RequestState:
+        (future,) = self._worker.submit([state])
         try:
             return future.result()
         finally:
             future.cancel()  # an interrupted caller frees its place
 
-    def _conclude(self, case: Case, caller: asyncio.Future[None] | None = None) -> Result:
-        escalated = case.steps[-1].action == "escalate"
-        return conclude(
-            case, self._model.name, escalate(case, self._target, caller) if escalated else None
+    def _conclude(self, state: RequestState, caller: asyncio.Future[None] | None = None) -> Result:
+        escalated = state.steps[-1].action == "escalate"
+        return result_of(
+            state, self._model.name, escalate(state, self._target, caller) if escalated else None
         )
 
     def _start_concluding(
-        self, case: Case, caller: asyncio.Future[None] | None = None
+        self, state: RequestState, caller: asyncio.Future[None] | None = None
     ) -> Future[Result]:
         """Escalations wait side by side, and never on the worker's thread."""
-        if case.steps[-1].action == "escalate":
-            return in_background(lambda: self._conclude(case, caller))
+        if state.steps[-1].action == "escalate":
+            return in_background(lambda: self._conclude(state, caller))
         done: Future[Result] = Future()
-        done.set_result(self._conclude(case))
+        done.set_result(self._conclude(state))
         return done
 
     def _ask_together(self, items: list[Item], keep_errors: bool) -> list[Result | GuardError]:
@@ -316,13 +320,15 @@ class Guard:
                     raise
                 outcomes[index] = error
 
-        read, cases, concluding = self._sources.once_each(), {}, {}
+        read, states, concluding = self._sources.once_each(), {}, {}
         for index, item in enumerate(items):
             with alone(index):
-                cases[index] = Case.open(request_from_item(item), self._policy, self._model, read)
-        futures = self._worker.submit(list(cases.values()))
+                states[index] = RequestState.open(
+                    request_from_item(item), self._policy, self._model, read
+                )
+        futures = self._worker.submit(list(states.values()))
         try:
-            for index, future in zip(cases, futures, strict=True):
+            for index, future in zip(states, futures, strict=True):
                 with alone(index):
                     concluding[index] = self._start_concluding(future.result())
         finally:
@@ -332,11 +338,11 @@ class Guard:
         return [outcomes[index] for index in range(len(items))]
 
 
-def _explained(case: Case, result: Result, drafts: bool) -> tuple[Result, Image.Image]:
-    from vauq_guard.explain import draw_explanation
+def _explained(state: RequestState, result: Result, drafts: bool) -> tuple[Result, Image.Image]:
+    from vauq_guard.pipeline.explain import draw_explanation
 
     result = result if drafts else result.without_drafts()
-    return result, draw_explanation(case, result)
+    return result, draw_explanation(state, result)
 
 
 def _as_target(target: object) -> Target | None:

@@ -1,18 +1,26 @@
 """A runner with no model, for testing applications in milliseconds."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from vauq_guard import looks
-from vauq_guard.digest import digest
 from vauq_guard.errors import GuardError, InputError, ModelError
-from vauq_guard.records import ToolCall
-from vauq_guard.structure.schemas import dumps
-from vauq_guard.structure.shape import MalformedError, calls_as_text
+from vauq_guard.images.attention import AttentionMap, Grid
+from vauq_guard.json_schema import dumps
+from vauq_guard.runner.protocol import (
+    Ability,
+    Attempt,
+    ModelIdentity,
+    Observation,
+    TokenScores,
+    first_stop,
+)
+from vauq_guard.storage.digest import digest
+from vauq_guard.structured_output.output_format import MalformedError, calls_as_text
+from vauq_guard.types import ToolCall
 
 __all__ = ["Prompt", "Reply", "ScriptedRunner"]
 
@@ -22,7 +30,7 @@ _SIDE = 8
 
 @dataclass(frozen=True)
 class Prompt:
-    """What the model was asked in one look."""
+    """What the model was asked in one attempt."""
 
     question: str
     """The last user turn, with the policy's instruction."""
@@ -52,11 +60,12 @@ _Line = Reply | _Answer | Exception
 
 
 class ScriptedRunner:
-    """Pass it to `Guard(runner, policy)`. It gives one line of its script for each look.
+    """Pass it to `Guard(runner, policy)`. It gives one line of its script for each attempt.
 
     The script is a list, or a function of a `Prompt`. An exception in it is the model's failure.
     """
 
+    abilities: Collection[Ability] = get_args(Ability)
     batch_size = 8
 
     def __init__(
@@ -64,7 +73,7 @@ class ScriptedRunner:
     ) -> None:
         if isinstance(script, str | Mapping | Reply | ToolCall):
             raise InputError("A script is a list of replies, or a function that returns one.")
-        self.identity = looks.ModelIdentity(name, "scripted", None, digest(name), "float32")
+        self.identity = ModelIdentity(name, "scripted", None, digest(name), "float32")
         self.prompts: list[Prompt] = []
         if callable(script):
             self._answer = script
@@ -73,16 +82,18 @@ class ScriptedRunner:
             self._answer = lambda _: next(lines, ModelError("The script has no reply left."))
 
     def observe(
-        self, batch: Sequence[looks.Look], checkpoint: Callable[[], None]
-    ) -> list[looks.Observation | GuardError]:
-        outcomes: list[looks.Observation | GuardError] = []
-        for look in batch:
+        self, batch: Sequence[Attempt], checkpoint: Callable[[], None]
+    ) -> list[Observation | GuardError]:
+        outcomes: list[Observation | GuardError] = []
+        for attempt in batch:
             checkpoint()
-            self.prompts.append(prompt := _prompt(look))
+            self.prompts.append(prompt := _prompt(attempt))
             try:
                 if isinstance(line := self._answer(prompt), Exception):
                     raise line
-                outcomes.append(_observed(look, line if isinstance(line, Reply) else Reply(line)))
+                outcomes.append(
+                    _observed(attempt, line if isinstance(line, Reply) else Reply(line))
+                )
             except GuardError as error:
                 outcomes.append(error)
             except Exception as error:
@@ -90,14 +101,14 @@ class ScriptedRunner:
         return outcomes
 
 
-def _prompt(look: looks.Look) -> Prompt:
+def _prompt(attempt: Attempt) -> Prompt:
     return Prompt(
-        question=[turn.text for turn in look.messages if turn.role == "user"][-1],
-        texts=tuple(turn.text for turn in look.messages),
-        pictures=len(look.pictures),
-        second_look=look.second,
-        tools=tuple(tool.name for tool in look.shape.tools),
-        given=_as_text(look.answer) if look.answer is not None else None,
+        question=[turn.text for turn in attempt.messages if turn.role == "user"][-1],
+        texts=tuple(turn.text for turn in attempt.messages),
+        pictures=len(attempt.pictures),
+        second_look=attempt.cropped,
+        tools=tuple(tool.name for tool in attempt.output_format.tools),
+        given=_as_text(attempt.answer) if attempt.answer is not None else None,
     )
 
 
@@ -109,50 +120,58 @@ def _as_text(answer: _Answer) -> str:
     return calls_as_text([answer] if isinstance(answer, ToolCall) else answer)
 
 
-def _observed(look: looks.Look, reply: Reply) -> looks.Observation:
+def _observed(attempt: Attempt, reply: Reply) -> Observation:
     """Each word and each sign is a token."""
-    text = _as_text(reply.answer if look.answer is None else look.answer)
-    text = text[: look.stop_at(text)].rstrip()
+    text = _as_text(reply.answer if attempt.answer is None else attempt.answer)
+    text = text[: first_stop(text, attempt.stop)].rstrip()
     ends = (*(found.end() for found in re.finditer(r"\w+|\S", text)), len(text))
     # JSON is left whole, since a real tokenizer needs far fewer tokens for its signs.
-    is_prose = look.answer is None and look.shape.allows_text and not look.shape.tools
-    too_long = is_prose and len(ends) > look.max_new_tokens
+    is_prose = (
+        attempt.answer is None
+        and attempt.output_format.allows_text
+        and not attempt.output_format.tools
+    )
+    too_long = is_prose and len(ends) > attempt.max_new_tokens
     if too_long:
-        ends = ends[: look.max_new_tokens]
+        ends = ends[: attempt.max_new_tokens]
         text = text[: ends[-1]]
     entropies = [reply.entropy] * len(ends)
-    for start, end, entropy in _field_spans(look, text, reply.fields):
+    for start, end, entropy in _field_spans(attempt, text, reply.fields):
         entropies = [
             entropy if start < e <= end else h for e, h in zip(ends, entropies, strict=True)
         ]
 
-    def as_pass(values: Sequence[float]) -> looks.Pass:
+    def token_scores(values: Sequence[float]) -> TokenScores:
         # The surer a model is, the further its token is ahead of the next.
         margins = (-reply.disagreement or max(0.0, 10.0 * (1 - value)) for value in values)
-        return looks.Pass(tuple(values), tuple(value / 2 for value in values), tuple(margins))
+        return TokenScores(tuple(values), tuple(value / 2 for value in values), tuple(margins))
 
     masked = entropies if reply.masked_entropy is None else [reply.masked_entropy] * len(ends)
     attention = np.full(_SIDE**2, 0.001, dtype=np.float32)
     attention[_SIDE**2 // 2 + _SIDE // 2] = 0.1
-    focus = looks.Focus(looks.Grid(_SIDE, _SIDE).cells(), attention, attention > 0.05)
-    masks = look.masks if look.pictures else ()
-    return looks.Observation(
+    attention_map = AttentionMap(Grid(_SIDE, _SIDE).cells(), attention, attention > 0.05)
+    masks = attempt.masks if attempt.pictures else ()
+    return Observation(
         text,
         reply.truncated or too_long,
-        as_pass(entropies),
-        (as_pass(masked),) * len(masks),
-        (focus,) * len(look.pictures) if masks else (),
+        token_scores(entropies),
+        (token_scores(masked),) * len(masks),
+        (attention_map,) * len(attempt.pictures) if masks else (),
         token_ends=ends,
-        prompt_tokens=sum(len(turn.text.split()) for turn in look.messages)
-        + _SIDE**2 * len(look.pictures),
+        prompt_tokens=sum(len(turn.text.split()) for turn in attempt.messages)
+        + _SIDE**2 * len(attempt.pictures),
     )
 
 
 def _field_spans(
-    look: looks.Look, text: str, entropies: Mapping[str, float]
+    attempt: Attempt, text: str, entropies: Mapping[str, float]
 ) -> list[tuple[int, int, float]]:
     try:
-        values = {value.path: value for value in look.shape.read(text).values} if entropies else {}
+        values = (
+            {value.path: value for value in attempt.output_format.read(text).values}
+            if entropies
+            else {}
+        )
     except MalformedError:
         return []
     if unknown := entropies.keys() - values.keys():

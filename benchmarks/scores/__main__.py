@@ -16,12 +16,12 @@ from benchmarks.scores.rows import Results, shard_path
 from vauq_guard.cli import options
 from vauq_guard.cli.terminal import BAD_INPUT, check_output, note, show
 from vauq_guard.errors import GuardError, InputError, suggest
-from vauq_guard.journal import open_journal
 from vauq_guard.lens.graders import Judge
-from vauq_guard.lens.items import SPLITS
-from vauq_guard.lens.replay import NO_TASK
-from vauq_guard.lens.trace import Trace
+from vauq_guard.lens.recording.replay import NO_TASK
+from vauq_guard.lens.recording.trace import Trace
+from vauq_guard.lens.suites.items import SPLITS
 from vauq_guard.policy.schema import Policy
+from vauq_guard.storage.journal import open_journal
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -67,7 +67,7 @@ def compare(
 
         from benchmarks.scores.probe import Probe  # torch is slow to import
         from benchmarks.scores.running import Run
-        from vauq_guard.runner.loading import load
+        from vauq_guard.runner.hf.loading import load
 
         with open_journal(shard_path(output, number, count)) as journal:
             run = Run(Probe(*load(model, device, dtype)), rules, plan, output, journal)

@@ -8,13 +8,14 @@ from benchmarks.scores.internals import Internals
 from benchmarks.scores.plan import Plan
 from benchmarks.scores.probe import Probe, Written
 from benchmarks.scores.questions import Question
-from vauq_guard.case import Case
-from vauq_guard.lens.observe import request_digest
-from vauq_guard.looks import Look, Mask, Sampling
+from vauq_guard.images.sources import Sources
+from vauq_guard.lens.recording.observe import request_digest
+from vauq_guard.pipeline.model_calls import attempt_for
+from vauq_guard.pipeline.state import RequestState
 from vauq_guard.policy.schema import Policy
-from vauq_guard.records import Request
-from vauq_guard.runner.transcript import layer_range
-from vauq_guard.sources import Sources
+from vauq_guard.runner.hf.sequence import layer_range
+from vauq_guard.runner.protocol import Attempt, Mask, Sampling
+from vauq_guard.types import Request
 
 SVAR_LAYERS = (5 / 32, 19 / 32)
 _TEMPERATURE = 1.0
@@ -25,13 +26,15 @@ class Batch:
         self.probe, self.plan, self.questions = probe, plan, questions
         read = Sources().once_each()
         requests = (Request(images=q.item.image, question=q.item.question) for q in questions)
-        self.cases = [Case.open(request, policy, probe.identity, read) for request in requests]
-        self.looks = [replace(case.next_look(), masks=()) for case in self.cases]
+        self.cases = [
+            RequestState.open(request, policy, probe.identity, read) for request in requests
+        ]
+        self.attempts = [replace(attempt_for(case), masks=()) for case in self.cases]
         self.answers: list[str] = []
         self.tokens: list[list[int]] = []
 
     def answer(self) -> list[Written]:
-        written = self.probe.write(self.looks)
+        written = self.probe.write(self.attempts)
         self.answers, self.tokens = [w.seen.answer for w in written], [w.tokens for w in written]
         return written
 
@@ -42,8 +45,8 @@ class Batch:
         """The same for a question in any batch."""
         return int(request_digest(self.questions[index].item)[:12], 16)
 
-    def sampled(self, look: Look, index: int, draw: int) -> Look:
-        return replace(look, sampling=Sampling(_TEMPERATURE, self.seed(index) + draw))
+    def sampled(self, attempt: Attempt, index: int, draw: int) -> Attempt:
+        return replace(attempt, sampling=Sampling(_TEMPERATURE, self.seed(index) + draw))
 
     @cached_property
     def internals(self) -> Internals:
@@ -51,12 +54,14 @@ class Batch:
         depth = len(decoder.layers)
         if "masks" not in self.plan.groups:
             depth = max(self.layers(SVAR_LAYERS).stop, depth // 2 + 1)
-        transcripts = list(map(self.probe.transcript, self.looks, self.tokens))
-        return Internals(decoder, transcripts, depth)
+        sequences = list(map(self.probe.sequence, self.attempts, self.tokens))
+        return Internals(decoder, sequences, depth)
 
     @cached_property
     def samples(self) -> list[list[Written]]:
         count = self.plan.samples
-        looks = [self.sampled(k, i, n) for i, k in enumerate(self.looks) for n in range(count)]
-        written = self.probe.write(looks)
+        attempts = [
+            self.sampled(k, i, n) for i, k in enumerate(self.attempts) for n in range(count)
+        ]
+        written = self.probe.write(attempts)
         return [written[start : start + count] for start in range(0, len(written), count)]

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from benchmarks.scores.probe import go_on
-from vauq_guard.runner.attention import mean_attention
-from vauq_guard.runner.cache import Cache
-from vauq_guard.runner.decoder import Decoder, Layer
-from vauq_guard.runner.entropy import answer_values
-from vauq_guard.runner.prefill import Reading, plan_prompts, prefill
-from vauq_guard.runner.transcript import Transcript
+from vauq_guard.runner.hf.attention import mean_attention
+from vauq_guard.runner.hf.cache import Cache
+from vauq_guard.runner.hf.decoder import Decoder, Layer
+from vauq_guard.runner.hf.entropy import answer_values
+from vauq_guard.runner.hf.prefill import PrefillJob, plan_prompts, prefill
+from vauq_guard.runner.hf.sequence import TokenSequence
 
 Hidden = frozenset[int]
 """The tokens that a mask hides, counted among the image tokens."""
@@ -38,56 +38,56 @@ class _Tap:
 class Internals:
     """One pass through the first `depth` layers, which must reach past the middle."""
 
-    def __init__(self, decoder: Decoder, transcripts: Sequence[Transcript], depth: int) -> None:
-        self._decoder, self.transcripts = decoder, transcripts
+    def __init__(self, decoder: Decoder, sequences: Sequence[TokenSequence], depth: int) -> None:
+        self._decoder, self.sequences = decoder, sequences
         middle = len(decoder.layers) // 2
         tapped, tap = copy.copy(decoder), _Tap(decoder.layers[middle])
         tapped.layers = decoder.layers[:depth]
         tapped.layers[middle] = cast(Layer, tap)
-        self._cache = Cache(tapped, transcripts)
-        readings = plan_prompts(transcripts, depth)
-        for reading in readings:
-            reading.watched_layers = range(depth)
-        prefill(tapped, self._cache, readings, go_on)
+        self._cache = Cache(tapped, sequences)
+        jobs = plan_prompts(sequences, depth)
+        for job in jobs:
+            job.watched_layers = range(depth)
+        prefill(tapped, self._cache, jobs, go_on)
 
-        self.attention = {r.transcript: self._image_attention(r, depth) for r in readings}
+        self.attention = {r.sequence: self._image_attention(r, depth) for r in jobs}
         """What each image token gets from the answer's tokens and heads: layers x tokens."""
-        self.states: dict[Transcript, Tensor] = {}
+        self.states: dict[TokenSequence, Tensor] = {}
         """Every token's hidden state after half of the layers."""
-        fresh = torch.cat(tap.inputs).split_with_sizes([len(r.slots) - r.start for r in readings])
-        for reading, own in zip(readings, fresh, strict=True):
-            shared = [self.states[reading.source][: reading.start]] if reading.source else []
-            self.states[reading.transcript] = torch.cat([*shared, own])
+        fresh = torch.cat(tap.inputs).split_with_sizes([len(r.slots) - r.start for r in jobs])
+        for job, own in zip(jobs, fresh, strict=True):
+            shared = [self.states[job.source][: job.start]] if job.source else []
+            self.states[job.sequence] = torch.cat([*shared, own])
 
-    def _image_attention(self, reading: Reading, depth: int) -> Tensor:
-        transcript, weights = reading.transcript, []
+    def _image_attention(self, job: PrefillJob, depth: int) -> Tensor:
+        sequence, weights = job.sequence, []
         for layer in self._decoder.layers[:depth]:
-            keys = self._cache.layers[layer.index][0, self._cache.row_of(transcript)]
-            queries = torch.cat(reading.queries[layer.index])
-            weights.append(mean_attention(layer, queries, keys[:, : len(transcript)]).cpu())
-        return torch.stack(weights)[:, transcript.image_slots]
+            keys = self._cache.layers[layer.index][0, self._cache.row_of(sequence)]
+            queries = torch.cat(job.queries[layer.index])
+            weights.append(mean_attention(layer, queries, keys[:, : len(sequence)]).cpu())
+        return torch.stack(weights)[:, sequence.image_slots]
 
     def masked_entropies(
-        self, masks: Mapping[Transcript, set[Hidden]]
-    ) -> dict[tuple[Transcript, Hidden], float]:
+        self, masks: Mapping[TokenSequence, set[Hidden]]
+    ) -> dict[tuple[TokenSequence, Hidden], float]:
         """This needs the full depth, and uses the cache up."""
         # A pass overwrites its row from its first hidden token on, so the latest goes first.
         queues = [
-            [(transcript, hidden) for hidden in sorted(own, key=min, reverse=True)]
-            for transcript, own in masks.items()
+            [(sequence, hidden) for hidden in sorted(own, key=min, reverse=True)]
+            for sequence, own in masks.items()
         ]
         entropies = {}
         for turn in itertools.zip_longest(*queues):
             keys = [key for key in turn if key]
-            readings = [_without(*key) for key in keys]
-            prefill(self._decoder, self._cache, readings, go_on)
-            for key, values in zip(keys, answer_values(self._decoder, readings), strict=True):
+            jobs = [_without(*key) for key in keys]
+            prefill(self._decoder, self._cache, jobs, go_on)
+            for key, values in zip(keys, answer_values(self._decoder, jobs), strict=True):
                 entropies[key] = float(values[:, 0].mean())
         return entropies
 
 
-def _without(transcript: Transcript, hidden: Hidden) -> Reading:
-    dropped = transcript.image_slots[sorted(hidden)]
-    slots = torch.arange(len(transcript) - 1)
-    untouched = int((transcript.horizons < dropped[0]).sum())
-    return Reading(transcript, slots[~torch.isin(slots, dropped)], untouched)
+def _without(sequence: TokenSequence, hidden: Hidden) -> PrefillJob:
+    dropped = sequence.image_slots[sorted(hidden)]
+    slots = torch.arange(len(sequence) - 1)
+    untouched = int((sequence.horizons < dropped[0]).sum())
+    return PrefillJob(sequence, slots[~torch.isin(slots, dropped)], untouched)

@@ -18,25 +18,25 @@ def masked_entropies(
     batch: Batch, wanted: Sequence[set[str]], plain: Sequence[float | None]
 ) -> list[dict[str, float | None]]:
     """For each question, the masks that it names. Equal masks are run once."""
-    transcripts = batch.internals.transcripts
+    sequences = batch.internals.sequences
     hidden = [{n: _hidden(batch, i, n) for n in sorted(names)} for i, names in enumerate(wanted)]
     found = batch.internals.masked_entropies(
-        {t: set(filter(None, own.values())) for t, own in zip(transcripts, hidden, strict=True)}
+        {t: set(filter(None, own.values())) for t, own in zip(sequences, hidden, strict=True)}
     )
     # A box hides nothing where the model crops that part of the picture away.
     return [
-        {name: found[transcript, tokens] if tokens else entropy for name, tokens in own.items()}
-        for transcript, own, entropy in zip(transcripts, hidden, plain, strict=True)
+        {name: found[sequence, tokens] if tokens else entropy for name, tokens in own.items()}
+        for sequence, own, entropy in zip(sequences, hidden, plain, strict=True)
     ]
 
 
 def _hidden(batch: Batch, index: int, name: str) -> Hidden:
-    transcript, question = batch.internals.transcripts[index], batch.questions[index]
-    count = len(transcript.image_slots)
+    sequence, question = batch.internals.sequences[index], batch.questions[index]
+    count = len(sequence.image_slots)
     if name == BLANK:
         return frozenset(range(count))
     if name == TRUE_BOX:
-        cells = transcript.pictures[0].cells()[:, None] * np.tile(question.item.size, 2)
+        cells = sequence.pictures[0].cells()[:, None] * np.tile(question.item.size, 2)
         boxes = np.array(question.evidence)
         overlap = (cells[..., :2] < boxes[:, 2:]) & (boxes[:, :2] < cells[..., 2:])
         return frozenset(np.flatnonzero(overlap.all(axis=2).any(axis=1)).tolist())
@@ -44,6 +44,6 @@ def _hidden(batch: Batch, index: int, name: str) -> Hidden:
         mask, order = PAPER_MASK, np.random.default_rng(batch.seed(index)).permutation(count)
     else:
         mask = batch.plan.masks[name]
-        attention = batch.internals.attention[transcript][list(batch.layers(mask.layers))]
+        attention = batch.internals.attention[sequence][list(batch.layers(mask.layers))]
         order = attention.mean(0).argsort(descending=True).numpy()
     return frozenset(order[: max(1, int(count * mask.ratio))].tolist())

@@ -8,7 +8,7 @@ from scipy.stats import entropy
 from vauq_guard.lens.graders.comparison import compare
 from vauq_guard.lens.graders.final import final_answer
 from vauq_guard.lens.graders.words import words
-from vauq_guard.lens.items import Item
+from vauq_guard.lens.suites.items import Item
 
 
 def entropy_of_meanings(

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from statistics import fmean
 
 import torch
 
@@ -18,8 +19,8 @@ from benchmarks.scores.rows import Row
 from vauq_guard.cli.terminal import note
 from vauq_guard.errors import GuardError
 from vauq_guard.lens.graders import Judge, JudgeError, grade
-from vauq_guard.lens.observe import request_digest
-from vauq_guard.lens.replay import NO_TASK
+from vauq_guard.lens.recording.observe import request_digest
+from vauq_guard.lens.recording.replay import NO_TASK
 from vauq_guard.policy.schema import Policy
 
 
@@ -90,7 +91,10 @@ class Measuring:
                 answer=answer,
                 tokens=written.tokens,
                 wrong=not (found and found.right),
-                scores={PERPLEXITY: _finite(perplexity(plain)), ENTROPY: _finite(plain.entropy)},
+                scores={
+                    PERPLEXITY: _finite(perplexity(plain)),
+                    ENTROPY: _finite(fmean(plain.entropies)),
+                },
             )
 
     def _is_answered(self, question: Question) -> bool:

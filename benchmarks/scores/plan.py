@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from vauq_guard.errors import InputError, suggest
-from vauq_guard.looks import Mask
+from vauq_guard.runner.protocol import Mask
 
 GROUPS = ("single", "masks", "samples", "verbal", "perturbed")
 BANDS = {"early": (0.0, 0.3125), "middle": (0.3125, 0.78125), "late": (0.53125, 0.9375)}

@@ -6,11 +6,11 @@ from typing import Any
 
 from vauq_guard.errors import GuardError
 from vauq_guard.limits import FEATURE_CACHE_BYTES
-from vauq_guard.looks import Look, Observation
-from vauq_guard.runner.decoder import Decoder
-from vauq_guard.runner.local import LocalRunner
-from vauq_guard.runner.transcript import Transcript
-from vauq_guard.runner.vision import Encoded
+from vauq_guard.runner.hf.decoder import Decoder
+from vauq_guard.runner.hf.runner import HFRunner
+from vauq_guard.runner.hf.sequence import TokenSequence
+from vauq_guard.runner.hf.vision import Encoded
+from vauq_guard.runner.protocol import Attempt, Observation
 
 LOOKS_AT_ONCE = 32
 
@@ -24,7 +24,7 @@ class Written:
 
 
 @dataclass(eq=False)
-class _Noting(Transcript):
+class _Noting(TokenSequence):
     """The runner answers on a copy, which shares this list with the original."""
 
     noted: list[int] = field(default_factory=list)
@@ -34,7 +34,7 @@ class _Noting(Transcript):
         self.noted[:] = answer
 
 
-class Probe(LocalRunner):
+class Probe(HFRunner):
     def __init__(self, model: Any, processor: Any) -> None:
         super().__init__(model, processor, FEATURE_CACHE_BYTES)
         self._prepared: list[_Noting] = []
@@ -43,25 +43,25 @@ class Probe(LocalRunner):
     def decoder(self) -> Decoder:
         return self._decoder
 
-    def write(self, looks: Sequence[Look]) -> list[Written]:
+    def write(self, attempts: Sequence[Attempt]) -> list[Written]:
         """Answer each look. Neighbours share their prefixes."""
         written = []
-        for start in range(0, len(looks), LOOKS_AT_ONCE):
+        for start in range(0, len(attempts), LOOKS_AT_ONCE):
             self._prepared.clear()
             observed = []
-            for outcome in self.observe(looks[start : start + LOOKS_AT_ONCE], go_on):
+            for outcome in self.observe(attempts[start : start + LOOKS_AT_ONCE], go_on):
                 if isinstance(outcome, GuardError):
                     raise outcome
                 observed.append(outcome)
-            for seen, transcript in zip(observed, self._prepared, strict=True):
-                grid = transcript.pictures[0].grids[-1]
-                written.append(Written(seen, transcript.noted, (grid.columns, grid.rows)))
+            for seen, sequence in zip(observed, self._prepared, strict=True):
+                grid = sequence.pictures[0].grids[-1]
+                written.append(Written(seen, sequence.noted, (grid.columns, grid.rows)))
         return written
 
-    def transcript(self, look: Look, answer: Sequence[int]) -> Transcript:
-        transcript = super()._prepare(look, {}, go_on)
-        transcript.add_answer(list(answer))
-        return transcript
+    def sequence(self, attempt: Attempt, answer: Sequence[int]) -> TokenSequence:
+        sequence = super()._prepare(attempt, {}, go_on)
+        sequence.add_answer(list(answer))
+        return sequence
 
     def last_word(self, answer: Sequence[int]) -> int:
         """The index of the token before the end token, or of the last one if there is none."""
@@ -71,9 +71,9 @@ class Probe(LocalRunner):
         self._vision.clear()
 
     def _prepare(
-        self, look: Look, encoded: dict[object, Encoded], checkpoint: Callable[[], None]
-    ) -> Transcript:
-        plain = super()._prepare(look, encoded, checkpoint)
+        self, attempt: Attempt, encoded: dict[object, Encoded], checkpoint: Callable[[], None]
+    ) -> TokenSequence:
+        plain = super()._prepare(attempt, encoded, checkpoint)
         self._prepared.append(_Noting(**{f.name: getattr(plain, f.name) for f in fields(plain)}))
         return self._prepared[-1]
 

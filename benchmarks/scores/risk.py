@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from benchmarks.scores.plan import RISK
 from benchmarks.scores.rows import Row
 from vauq_guard.errors import InputError
-from vauq_guard.lens.replay import Recording, Replay
-from vauq_guard.lens.trace import Trace
+from vauq_guard.lens.recording.replay import Recording, Replay
+from vauq_guard.lens.recording.trace import Trace
 from vauq_guard.policy.schema import Policy
 
 
@@ -16,7 +16,7 @@ def risks(trace: Trace, policy: Policy) -> dict[str, float]:
     for task, rows in Recording.read(trace).by_task().items():
         replay = Replay(trace, policy, task)
         for row in rows:
-            score = replay.first_score(row) if row.looks else None
+            score = next(iter(replay.outcome(row).scores), None)
             if score is not None and score.risk is not None:
                 found[row.id] = score.risk
     return found
@@ -24,7 +24,7 @@ def risks(trace: Trace, policy: Policy) -> dict[str, float]:
 
 def add_risks(rows: Iterable[Row], trace: Trace, by_id: dict[str, float]) -> None:
     """A risk belongs to one answer, so a row with another question or answer gets none."""
-    traced = {(e.id, e.request, e.looks[0].answer) for e in trace.entries() if e.looks}
+    traced = {(e.id, e.request, e.attempts[0].answer) for e in trace.entries() if e.attempts}
     same = [row for row in rows if row.id in by_id and (row.id, row.request, row.answer) in traced]
     if not same:
         raise InputError(

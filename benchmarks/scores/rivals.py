@@ -15,8 +15,8 @@ from benchmarks.scores.internals import Internals
 from benchmarks.scores.meaning import entropy_of_meanings
 from benchmarks.scores.plan import Plan
 from benchmarks.scores.probe import LOOKS_AT_ONCE
-from vauq_guard.images import Picture
-from vauq_guard.looks import Message, Pass
+from vauq_guard.images.load import Picture
+from vauq_guard.runner.protocol import Message, TokenScores
 
 Rival = Callable[[Batch], Sequence[float | None]]
 
@@ -49,7 +49,7 @@ def rivals(plan: Plan, group: str) -> dict[str, Rival]:
     return by_group.get(group, {})
 
 
-def perplexity(plain: Pass) -> float:
+def perplexity(plain: TokenScores) -> float:
     return float(2 ** fmean(plain.surprisals))
 
 
@@ -60,23 +60,27 @@ def svar(batch: Batch) -> list[float]:
 
 def contextual_lens(batch: Batch) -> list[float]:
     scores = []
-    for transcript, states in batch.internals.states.items():
-        words = states[transcript.prompt_length :][: batch.probe.last_word(transcript.answer) + 1]
-        patches = states[transcript.image_slots]
+    for sequence, states in batch.internals.states.items():
+        words = states[sequence.prompt_length :][: batch.probe.last_word(sequence.answer) + 1]
+        patches = states[sequence.image_slots]
         scores.append(-float(torch.cosine_similarity(patches, words.mean(0)[None]).max()))
     return scores
 
 
 def verbalized(batch: Batch) -> list[float | None]:
-    looks = [
+    attempts = [
         replace(
-            look,
-            messages=(*look.messages, Message("assistant", said), Message("user", _ASK_CONFIDENCE)),
+            attempt,
+            messages=(
+                *attempt.messages,
+                Message("assistant", said),
+                Message("user", _ASK_CONFIDENCE),
+            ),
             max_new_tokens=_CONFIDENCE_TOKENS,
         )
-        for look, said in zip(batch.looks, batch.answers, strict=True)
+        for attempt, said in zip(batch.attempts, batch.answers, strict=True)
     ]
-    return [stated_doubt(reply.seen.answer) for reply in batch.probe.write(looks)]
+    return [stated_doubt(reply.seen.answer) for reply in batch.probe.write(attempts)]
 
 
 def stated_doubt(reply: str) -> float | None:
@@ -93,9 +97,9 @@ def eigen_score(batch: Batch) -> list[float]:
     probe, last = batch.probe, {}
     for start in range(0, len(distinct), LOOKS_AT_ONCE):
         keys = distinct[start : start + LOOKS_AT_ONCE]
-        transcripts = [probe.transcript(batch.looks[index], tokens) for index, tokens in keys]
-        states = Internals(probe.decoder, transcripts, len(probe.decoder.layers) // 2 + 1).states
-        for key, t in zip(keys, transcripts, strict=True):
+        sequences = [probe.sequence(batch.attempts[index], tokens) for index, tokens in keys]
+        states = Internals(probe.decoder, sequences, len(probe.decoder.layers) // 2 + 1).states
+        for key, t in zip(keys, sequences, strict=True):
             last[key] = states[t][t.prompt_length + probe.last_word(t.answer)].clone()
     return [_log_volume(torch.stack([last[key] for key in own])) for own in drawn]
 
@@ -129,15 +133,17 @@ def vl_uncertainty(batch: Batch) -> list[float]:
     for draw, radius in enumerate(np.linspace(*_BLUR_RADII, batch.plan.perturbations).tolist()):
         blurred = {
             p: Picture.from_image(p.pixels().filter(ImageFilter.GaussianBlur(radius)), p.name)
-            for p in {look.pictures[0] for look in batch.looks}
+            for p in {attempt.pictures[0] for attempt in batch.attempts}
         }
-        looks = []
-        for index, look in enumerate(batch.looks):
-            *earlier, last = look.messages
+        attempts = []
+        for index, attempt in enumerate(batch.attempts):
+            *earlier, last = attempt.messages
             text = f"{_LEAD_INS[draw % len(_LEAD_INS)]} {last.text}"
-            turn = replace(last, text=text, pictures=(blurred[look.pictures[0]],))
-            looks.append(batch.sampled(replace(look, messages=(*earlier, turn)), index, -1 - draw))
-        rounds.append([reply.seen.answer for reply in batch.probe.write(looks)])
+            turn = replace(last, text=text, pictures=(blurred[attempt.pictures[0]],))
+            attempts.append(
+                batch.sampled(replace(attempt, messages=(*earlier, turn)), index, -1 - draw)
+            )
+        rounds.append([reply.seen.answer for reply in batch.probe.write(attempts)])
     return [
         entropy_of_meanings(question.item, answer, replies)
         for question, answer, *replies in zip(batch.questions, batch.answers, *rounds, strict=True)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from statistics import fmean
 
 import torch
 
@@ -33,12 +34,12 @@ def time_methods(probe: Probe, policy: Policy, plan: Plan, question: Question) -
 
 
 def _entropy(batch: Batch) -> float:
-    return batch.answer()[0].seen.plain.entropy
+    return fmean(batch.answer()[0].seen.plain.entropies)
 
 
 def _vauq(batch: Batch) -> object:
     """As the guard runs it."""
-    return batch.probe.write([replace(batch.looks[0], masks=(PAPER_MASK,))])[0].seen.score(1.0)
+    return batch.probe.write([replace(batch.attempts[0], masks=(PAPER_MASK,))])[0].seen
 
 
 def _rival(rival: Rival, batch: Batch) -> object:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from benchmarks.scores.metrics import Areas, Scores
 from benchmarks.scores.plan import ENTROPY, PAPER_MASK, RANDOM, TRUE_BOX, mask_name
 from benchmarks.scores.rows import Row
-from vauq_guard.looks import score_of
+from vauq_guard.scoring.vauq import vauq_score
 
 ALPHAS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 PAPER = mask_name(PAPER_MASK)
@@ -18,7 +18,7 @@ def vauq(rows: Sequence[Row], mask: str = PAPER, alpha: float = 1.0) -> Scores:
             plain, masked = row.scores[ENTROPY], row.masked[mask]
             scores[index] = None
             if plain is not None and masked is not None:
-                scores[index] = score_of(plain, masked, alpha).vauq
+                scores[index] = vauq_score(plain, masked, alpha).vauq
     return scores
 
 

@@ -42,7 +42,10 @@ class Drift:
 
     def add(self, request: Request, result: Result) -> None:
         score = result.steps[0].score
-        if score and result.task in self._windows and self._like_a_suite(request, result.task):
+        if not score or result.task not in self._windows:
+            return
+        # Other requests are uncertified anyway, and their scores would raise false alarms.
+        if not self._policy.why_uncovered(request, result.task):
             self._windows[result.task].append(score.vauq)
 
     def readings(self) -> dict[str | None, Reading]:
@@ -51,15 +54,6 @@ class Drift:
             for task, window in self._windows.items()
             if window
         }
-
-    def _like_a_suite(self, request: Request, task: str | None) -> bool:
-        """Other requests are uncertified anyway, and their scores would raise false alarms."""
-        context = request.system or request.history or request.tool_turns
-        shaped = request.tools or request.output_schema is not None or request.stop
-        ceiling = self._policy.settings_for(task).look.max_new_tokens
-        cut = (request.max_tokens or ceiling) < ceiling
-        routed = task == self._policy.route(request.question)
-        return routed and len(request.images) == 1 and not (context or shaped or cut)
 
 
 def _compare(scores: list[float], deciles: tuple[float, ...], calibrated_on: int) -> Reading:

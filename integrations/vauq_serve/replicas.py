@@ -67,7 +67,7 @@ class _Model:
 
 @dataclass(frozen=True)
 class Replicas:
-    """What the server needs of a Guard.
+    """Stands in for a Guard.
 
     The policy travels with each request, so a reload reaches every replica at once, new ones too.
     """

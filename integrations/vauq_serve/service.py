@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol, Self
 
 from PIL import Image
 
-from vauq_guard import Guard, GuardError, Policy, Request, Result
+from vauq_guard import GuardError, Policy, Request, Result
 from vauq_serve.admission import Admission
 from vauq_serve.drift import Drift
 from vauq_serve.errors import ApiError, log
@@ -17,17 +17,28 @@ from vauq_serve.extras import import_needing
 from vauq_serve.metrics import Metrics
 from vauq_serve.options import Options
 
-if TYPE_CHECKING:
-    from vauq_serve.replicas import Replicas
-
 _Span = Callable[[str, Mapping[str, str]], AbstractContextManager[Callable[[Result], None]]]
+
+
+class Answerer(Protocol):
+    """What the server needs of a Guard. Replicas on Ray offer it too."""
+
+    @property
+    def model_name(self) -> str: ...
+    @property
+    def policy(self) -> Policy: ...
+    @property
+    def waiting(self) -> int: ...
+    def using(self, policy: Policy) -> Self: ...
+    async def aask(self, request: Request, /) -> Result: ...
+    async def aexplain(self, request: Request, *, drafts: bool) -> tuple[Result, Image.Image]: ...
 
 
 @dataclass(frozen=True)
 class Running:
     """Replaced whole by a reload. A request keeps the one that admitted it."""
 
-    guard: "Guard | Replicas"
+    guard: Answerer
     drift: Drift
 
 
@@ -58,7 +69,7 @@ class Service:
     def state(self) -> str:
         return "draining" if self.draining else "ready" if self._running else "loading"
 
-    def start(self, guard: "Guard | Replicas") -> None:
+    def start(self, guard: Answerer) -> None:
         earlier = self._running.drift if self._running else None
         self._running = Running(guard, Drift(guard.policy, earlier))
 

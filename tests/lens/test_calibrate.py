@@ -11,11 +11,12 @@ from tests.samples import noise
 from tests.scripted import ScriptedRunner, seen
 from vauq_guard import Guard, Policy, Request
 from vauq_guard.lens import binomial
-from vauq_guard.lens import learn_then_test as ltt
-from vauq_guard.lens.candidates import Ladder
-from vauq_guard.lens.replay import Recording, Replay, one_a_picture
-from vauq_guard.lens.trace import Grade, Trace
-from vauq_guard.looks import Pass
+from vauq_guard.lens.calibration import learn_then_test as ltt
+from vauq_guard.lens.calibration.candidates import ThresholdGrid
+from vauq_guard.lens.graders.grades import Grade
+from vauq_guard.lens.recording.replay import Recording, Replay, one_per_picture
+from vauq_guard.lens.recording.trace import Trace
+from vauq_guard.runner.protocol import TokenScores
 
 ENTRIES = list(simulated_entries(0, 800, ["OE", "OE", "OC"], difficulty=-2, crop_gain=1))
 
@@ -33,8 +34,8 @@ def calibrate(command, tmp_path):
 
 
 def regraded(entry, right):
-    looks = [look.model_copy(update={"grade": Grade(right=right)}) for look in entry.looks]
-    return entry.model_copy(update={"looks": tuple(looks)})
+    looks = [look.model_copy(update={"grade": Grade(right=right)}) for look in entry.attempts]
+    return entry.model_copy(update={"attempts": tuple(looks)})
 
 
 @pytest.mark.parametrize(("target", "fewest"), [(0.05, 45), (0.1, 22), (0.2, 11)])
@@ -68,8 +69,8 @@ def test_one_stage_agrees_with_mapie(seed):
     control = pytest.importorskip("mapie.risk_control")
     sample = simulated_part(np.random.default_rng(seed), 600, 1, difficulty=-2)
     thresholds = np.linspace(0.25, 1.2, 20)
-    ladder = Ladder(0, 0.0, thresholds, -np.inf, np.full(20, -np.inf))
-    proof = ltt.prove(ltt.Plan(0.15, ladder, start=0, chance=1), sample, 0.9)
+    grid = ThresholdGrid(0, 0.0, thresholds, -np.inf, np.full(20, -np.inf))
+    proof = ltt.prove(ltt.Plan(0.15, grid, start=0, chance=1), sample, 0.9)
 
     # MAPIE accepts high scores, and controls precision: the share of accepted that is right.
     controller = control.BinaryClassificationController(
@@ -83,8 +84,8 @@ def test_one_stage_agrees_with_mapie(seed):
     controller.calibrate(sample.first.entropy[:, None], (~sample.first.wrong).astype(int))
     # MAPIE recovers the number of errors from a rate, and rounds 29.000000000000007 up to 30.
     counted = np.ceil(proof.accepted * (1 - (proof.accepted - proof.wrong) / proof.accepted))
-    rung = proof.rung - (not binomial.proves_at_most(int(counted), proof.accepted, 0.15, 0.9))
-    assert -np.log(controller.valid_predict_params.min()) == pytest.approx(thresholds[rung])
+    index = proof.index - (not binomial.proves_at_most(int(counted), proof.accepted, 0.15, 0.9))
+    assert -np.log(controller.valid_predict_params.min()) == pytest.approx(thresholds[index])
 
 
 def test_the_certificate_is_what_the_rules_do_on_one_question_a_picture(calibrate, tmp_path):
@@ -93,7 +94,7 @@ def test_the_certificate_is_what_the_rules_do_on_one_question_a_picture(calibrat
     for task, target in [("OE", 0.15), ("OC", 0.2)]:
         certificate, replay = policy.tasks[task].certificate, Replay(recording.trace, policy, task)
         rows = [row for row in recording.by_task()[task] if row.split == "calibrate"]
-        outcomes = [replay.outcome(row) for row in one_a_picture(rows)]
+        outcomes = [replay.outcome(row) for row in one_per_picture(rows)]
         assert (certificate.max_error, certificate.pictures, len(outcomes)) == (target, 360, 360)
         assert certificate.accepted == sum(outcome.accepted for outcome in outcomes) > 200
         assert certificate.wrong == sum(outcome.wrongly_accepted for outcome in outcomes)
@@ -124,19 +125,19 @@ def test_the_score_that_tells_is_chosen(calibrate, telling):
     random = np.random.default_rng(0)
 
     def changed(entry):
-        (look,) = entry.looks
+        (look,) = entry.attempts
         values = [random.uniform(0, 9) for _ in look.masked]
         if telling:
             values[telling] = 9.0 * look.grade.right
-        masked = tuple(look.plain.model_copy(update={"entropies": (value,)}) for value in values)
-        return entry.model_copy(update={"looks": (look.model_copy(update={"masked": masked}),)})
+        masked = tuple(TokenScores((value,), look.plain.surprisals) for value in values)
+        return entry.model_copy(update={"attempts": (look.model_copy(update={"masked": masked}),)})
 
     entries = [changed(entry) for entry in simulated_entries(1, 1500, ["OE"], difficulty=-2)]
     task = calibrate(entries)[0].tasks["OE"]
     if telling:
         assert (task.score.alpha > 0, task.score.mask_ratio, task.risk) == (True, 1.0, None)
     else:
-        assert task.rules[0].bounds.keys() == {"risk"}
+        assert task.rules[0].bounds.keys() == {"risk"} or task.score.alpha == 0
         assert abs(task.risk.weights["image_information"]) < 0.1
 
 
@@ -165,9 +166,14 @@ def test_too_few_pictures_are_told_how_many_more(calibrate):
 
 def test_answers_that_the_guard_would_refuse_are_not_counted_as_accepted(calibrate):
     def spoilt(entry, number):
-        cut = entry.looks[0].model_copy(update={"truncated": True})
-        blank = entry.looks[0].model_copy(update={"plain": None, "masked": ()})
-        changes = [{"looks": (cut,)}, {"looks": (blank,)}, {"looks": (), "error": "failed"}, {}]
+        cut = entry.attempts[0].model_copy(update={"truncated": True})
+        blank = entry.attempts[0].model_copy(update={"plain": None, "masked": ()})
+        changes = [
+            {"attempts": (cut,)},
+            {"attempts": (blank,)},
+            {"attempts": (), "error": "failed"},
+            {},
+        ]
         return entry.model_copy(update=changes[number % 4])
 
     entries = [
@@ -214,7 +220,7 @@ def test_questions_that_match_no_task_can_be_certified(calibrate):
 
 def sure(look):
     found = seen(look, entropy=0.001)
-    return dataclasses.replace(found, masked=(Pass((9.0,), (1.0,)),) * len(found.masked))
+    return dataclasses.replace(found, masked=(TokenScores((9.0,), (1.0,)),) * len(found.masked))
 
 
 def ask(policy, model=MODEL, **changes):

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vauq_guard.lens.graders import grade, grade_vote
-from vauq_guard.lens.items import Item
-from vauq_guard.lens.trace import Grade
+from vauq_guard.lens.graders.grades import Grade
+from vauq_guard.lens.suites.items import Item
 
 COUNT = "How many dogs are in the image?"
 EXISTS = "Is there a dog in the image?"

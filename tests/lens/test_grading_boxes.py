@@ -2,7 +2,7 @@ import pytest
 
 from tests.lens.test_graders import make_item
 from vauq_guard.lens.graders import average_precision, grade, grade_vote
-from vauq_guard.lens.trace import Grade
+from vauq_guard.lens.graders.grades import Grade
 
 DOG = (80, 40, 240, 120)
 OTHER = (400, 200, 600, 300)

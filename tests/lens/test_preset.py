@@ -14,10 +14,10 @@ from benchmarks.lens.reword import reword
 from tests.definition import assert_close
 from tests.samples import ROOT, SHARED, needs_shared
 from vauq_guard import Guard, Policy
-from vauq_guard.lens.replay import Recording, Replay
-from vauq_guard.lens.trace import Trace
-from vauq_guard.lens.verify import verify
-from vauq_guard.policy.certificate import objection
+from vauq_guard.lens.recording.replay import Recording, Replay
+from vauq_guard.lens.recording.trace import Trace
+from vauq_guard.lens.verification.verify import verify
+from vauq_guard.policy.certificate import why_uncertified
 from vauq_guard.policy.default import default_policy
 
 PRESET = "smolvlm-500m"
@@ -68,14 +68,14 @@ def test_each_is_its_models_default_in_both_precisions(name, precision):
     with warnings.catch_warnings(action="error"):
         policy = default_policy(model)
     assert policy == Policy.load(name)
-    assert objection(policy, "OE", model) is None
+    assert why_uncertified(policy, "OE", model) is None
 
 
 @needs_shared
 @pytest.mark.real_model
 def test_live_scores_have_not_drifted_from_the_trace():
     trace = Trace.open(TRACE)
-    rows = {row.id: row for row in Recording.read(trace).rows}
+    rows = {row.id: row for row in Recording.read(trace).entries}
     suite = map(json.loads, (SHARED / "lens/suite.jsonl").read_text().splitlines())
     items = list({item["task"]: item for item in suite if item["id"] in rows}.values())
     for item in items:
@@ -84,7 +84,7 @@ def test_live_scores_have_not_drifted_from_the_trace():
     results = guard.ask_many((SHARED / "lens" / i["image"], i["question"]) for i in items)
     for item, result in zip(items, results, strict=True):
         outcome = Replay(trace, guard.policy, item["task"]).outcome(rows[item["id"]])
-        assert (result.action, result.steps[-1].answer) == (outcome.action, outcome.look.answer)
+        assert (result.action, result.steps[-1].answer) == (outcome.action, outcome.last.answer)
         assert result.certified == outcome.accepted
         assert_close(result.score, outcome.score, 1e-3)
         assert result.score.risk == pytest.approx(outcome.score.risk, abs=1e-3)

@@ -10,11 +10,11 @@ from tests.definition import assert_close
 from tests.jobs import use_script, write_questions
 from tests.samples import tiny
 from vauq_guard import Guard, Policy
-from vauq_guard.lens import record
-from vauq_guard.lens.items import TASKS
-from vauq_guard.lens.replay import Recording, Replay
-from vauq_guard.lens.trace import Trace
-from vauq_guard.runner import loading
+from vauq_guard.lens.recording import recorder as record
+from vauq_guard.lens.recording.replay import Recording, Replay
+from vauq_guard.lens.recording.trace import Trace
+from vauq_guard.lens.suites.items import TASKS
+from vauq_guard.runner.hf import loading
 
 DOWN = RunnableLambda(lambda _: 1 / 0)
 
@@ -35,16 +35,15 @@ def recording(command, tmp_path, monkeypatch):
 def test_a_trace_replays_as_the_guard_decides_and_holds_no_question(recording, tmp_path):
     assert recording().status == 0
     trace, suite = Trace.open(tmp_path / "trace.jsonl"), lines_of(tmp_path / "drawn/suite.jsonl")
-    rows = {row.id: row for row in Recording.read(trace).rows}
-    assert [(rows[i["id"]].routed, len(rows[i["id"]].looks)) for i in suite] == [
+    rows = {row.id: row for row in Recording.read(trace).entries}
+    assert [(rows[i["id"]].routed, len(rows[i["id"]].attempts)) for i in suite] == [
         (i["task"], 2) for i in suite
     ]
     assert {item["task"] for item in suite} == set(TASKS)
     assert not any(item["question"] in trace.path.read_text(encoding="utf-8") for item in suite)
 
-    middle = sorted(1.5 * r.looks[0].entropy - 0.5 * r.looks[0].masked[1] for r in rows.values())[
-        len(rows) // 2
-    ]
+    spans = [row.attempts[0].draft(1).whole for row in rows.values()]
+    middle = sorted(1.5 * s.entropy - 0.5 * s.masked_entropy for s in spans)[len(rows) // 2]
     fields = trace.header.policy.model_dump(mode="json") | {
         "score": {"alpha": 0.5, "mask_ratio": 0.7},
         "rules": [{"max_vauq": middle + 1e-3, "action": "accept"}, {"action": "reobserve"}],
@@ -56,7 +55,7 @@ def test_a_trace_replays_as_the_guard_decides_and_holds_no_question(recording, t
     )
     for item, result in zip(suite, results, strict=True):
         outcome = Replay(trace, policy, item["task"]).outcome(rows[item["id"]])
-        assert (outcome.action, outcome.look.answer) == (result.action, result.steps[-1].answer)
+        assert (outcome.action, outcome.last.answer) == (result.action, result.steps[-1].answer)
         assert_close(outcome.score, result.score)
     assert {(r.action, len(r.steps)) for r in results} >= {("accept", 1), ("refuse", 2)}
 
@@ -88,7 +87,7 @@ def test_it_leaves_a_file_that_is_another_recording(recording, tmp_path):
 def test_second_looks_and_votes_for_some_tasks(recording, tmp_path):
     assert recording("--second-look", "OCR", "--votes", 3).status == 0
     for entry in Trace.open(tmp_path / "trace.jsonl").entries():
-        assert len(entry.looks) == 1 + (entry.task == "OCR")
+        assert len(entry.attempts) == 1 + (entry.task == "OCR")
         reasoning = entry.task in ("SRC", "SKI")
         assert (len(entry.samples), entry.vote is not None) == (3 * reasoning, reasoning)
 
@@ -141,7 +140,7 @@ def test_resuming_keeps_a_judges_grades_and_asks_nothing_twice(command, tmp_path
     judged = ("--judge", f"{__name__}:JUDGE")
 
     def right():
-        return sum(e.looks[0].grade.right for e in Trace.open(tmp_path / "trace").entries())
+        return sum(e.attempts[0].grade.right for e in Trace.open(tmp_path / "trace").entries())
 
     assert (command(*job, *judged).status, right()) == (2, 11)
     judge.patience = 13

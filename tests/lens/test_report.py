@@ -10,16 +10,17 @@ from PIL import Image
 
 from benchmarks.simulated import MODEL, simulated_entries, simulated_header, write_trace
 from vauq_guard.errors import GuardError
-from vauq_guard.lens.observe import blank_entry
+from vauq_guard.lens.graders.grades import Grade
+from vauq_guard.lens.recording.observe import blank_entry
+from vauq_guard.lens.recording.trace import Entry, RecordedAttempt
 from vauq_guard.lens.report import render_report
 from vauq_guard.lens.report.breakdown import breakdowns
 from vauq_guard.lens.report.crops import Changes, crop_effects
 from vauq_guard.lens.report.tally import Tally
 from vauq_guard.lens.report.tasks import task_views
 from vauq_guard.lens.suites import draw_suite, read_suite
-from vauq_guard.lens.trace import Entry, Grade, RecordedLook, TokenValues
-from vauq_guard.lens.verify import verify
-from vauq_guard.looks import ModelIdentity
+from vauq_guard.lens.verification.verify import verify
+from vauq_guard.runner.protocol import ModelIdentity, TokenScores
 
 ACCEPT_ALL = {"rules": [{"action": "accept"}]}
 CASCADE = {
@@ -47,14 +48,14 @@ class Page(HTMLParser):
 
 
 def look(entropy, right, *, masked=None, answer="Yes.", **grade):
-    values = [TokenValues(entropies=(h,), surprisals=(h,)) for h in (entropy, *(masked or [1] * 4))]
+    values = [TokenScores(entropies=(h,), surprisals=(h,)) for h in (entropy, *(masked or [1] * 4))]
     grade = Grade(right=right, **grade)
-    return RecordedLook(answer=answer, plain=values[0], masked=values[1:], grade=grade)
+    return RecordedAttempt(answer=answer, plain=values[0], masked=values[1:], grade=grade)
 
 
 def entry(number, *looks, **fields):
     names = dict.fromkeys(("id", "request", "picture"), f"q{number}")
-    return Entry(**names | {"split": "test", "task": "OE", "routed": "OE"} | fields, looks=looks)
+    return Entry(**names | {"split": "test", "task": "OE", "routed": "OE"} | fields, attempts=looks)
 
 
 def verified(folder, entries, settings=ACCEPT_ALL, model=MODEL, target="0.1"):
@@ -72,7 +73,7 @@ def drawn(tmp_path):
     items = [item for item in read_suite(suite).items if item.task == "OC"]
     return items, [
         blank_entry(item, "OC").model_copy(
-            update={"split": "test", "looks": (look(0.9 - n / 10, False, answer=f"Wrong {n}."),)}
+            update={"split": "test", "attempts": (look(0.9 - n / 10, False, answer=f"Wrong {n}."),)}
         )
         for n, item in enumerate(items)
     ]
@@ -82,7 +83,7 @@ def test_the_page_opens_with_the_verdict_and_its_cause(tmp_path):
     entries = [entry(n, look(0.1, n >= 20)) for n in range(40)]
     failed = Page(verified(tmp_path, entries))
     assert "Not passed fail OE : 20 of 40 accepted pictures wrong" in failed.text
-    assert "test part: 40 questions about 40 pictures" in failed.text
+    assert "test split: 40 questions about 40 pictures" in failed.text
     assert "report Passed pass OE" in Page(verified(tmp_path, entries, target="0.6")).text
 
 
@@ -165,8 +166,8 @@ def test_the_crops_that_the_policy_took_are_counted_apart(tmp_path):
     cases = [(0.9, False, True), (0.9, False, True), (0.9, True, True), (0.1, True, False)]
     entries = [entry(n, look(h, a), look(h, b)) for n, (h, a, b) in enumerate(cases)]
     (effect,) = crop_effects(verified(tmp_path, entries, CASCADE).outcomes)
-    assert effect.recorded == Changes(looks=4, mended=2, broke=1)
-    assert effect.taken == Changes(looks=3, mended=2, broke=0)
+    assert effect.recorded == Changes(crops=4, mended=2, broke=1)
+    assert effect.taken == Changes(crops=3, mended=2, broke=0)
 
 
 def test_mistakes_come_surest_first_with_their_pictures(tmp_path, drawn):
@@ -224,7 +225,7 @@ def test_a_missing_extra_names_the_install_command(monkeypatch, module):
 def test_a_mistake_about_boxes_shows_the_true_ones(tmp_path, drawn):
     items = read_suite(tmp_path / "simulated.jsonl").items
     item = next(item for item in items if item.task == "VG" and item.boxes)
-    update = {"split": "test", "looks": (look(0.1, False),)}
+    update = {"split": "test", "attempts": (look(0.1, False),)}
     page = Page(verified(tmp_path, [blank_entry(item, "VG").model_copy(update=update)]))
     assert "Expected the green box" in page.text
     picture = Image.open(io.BytesIO(base64.b64decode(page.jpegs[0].split(",")[1])))

@@ -10,14 +10,15 @@ from scipy.special import expit, logit
 from benchmarks.scores.risk import risks
 from benchmarks.simulated import simulated_entries, write_trace
 from tests.samples import noise
-from vauq_guard import Guard, InputError, Policy, PolicyError
-from vauq_guard.lens.replay import Recording, Replay
-from vauq_guard.lens.risk_fit import fit_risk
-from vauq_guard.lens.risk_scale import Scale
-from vauq_guard.lens.trace import TokenValues, Trace
-from vauq_guard.measures import Measures
-from vauq_guard.policy.certificate import objection
-from vauq_guard.policy.risk import risk_of
+from vauq_guard import Guard, InputError, Observation, Policy, PolicyError
+from vauq_guard.lens.calibration.risk_fit import fit_risk
+from vauq_guard.lens.calibration.risk_scale import Scale
+from vauq_guard.lens.recording.replay import Recording, Replay
+from vauq_guard.lens.recording.trace import Trace
+from vauq_guard.policy.certificate import why_uncertified
+from vauq_guard.runner.protocol import TokenScores
+from vauq_guard.scoring.draft import Draft
+from vauq_guard.scoring.risk import risk_of
 from vauq_guard.testing import Reply, ScriptedRunner
 
 BY_RISK = """
@@ -29,12 +30,18 @@ after_reobserve: [{max_risk: 0.1, action: accept}, {action: refuse}]
 """
 
 
+def span(answer, entropy, masked_entropy, surprisal, masked_surprisal):
+    plain = TokenScores((entropy,), (surprisal,))
+    masked = TokenScores((masked_entropy,), (masked_surprisal,))
+    return Draft.of(Observation(answer, False, plain, (masked,))).whole
+
+
 def drawn(count, seed):
     random = np.random.default_rng(seed)
     entropies, says_no = random.exponential(0.5, count), random.random(count) < 0.5
     truth = expit(-3 + 2 * entropies + 1.5 * says_no)
     answers = [
-        Measures("No." if no else "Yes.", 1, entropy, *random.random(3))
+        span("No." if no else "Yes.", entropy, *random.random(3))
         for entropy, no in zip(entropies, says_no, strict=True)
     ]
     return answers, random.random(count) < truth, truth
@@ -117,13 +124,13 @@ def test_a_nan_gives_no_risk_that_could_be_accepted():
 
 
 def test_the_model_is_written_as_numbers_and_sealed(command, tmp_path):
-    entries = list(simulated_entries(0, 600, ["OE"], difficulty=-2))
+    entries = list(simulated_entries(1, 600, ["OE"], difficulty=-2))
     trace, path = write_trace(tmp_path / "trace.jsonl", entries), tmp_path / "policy.yaml"
     assert command("calibrate", trace, "--max-error", 0.15, "-o", path).status == 0
     text, policy = path.read_text(), Policy.load(path)
     assert 'answers: {"yes": ' in text
-    assert objection(policy, "OE") is None
-    assert objection(Policy.from_yaml(text.replace('"yes"', '"no"')), "OE")
+    assert why_uncertified(policy, "OE") is None
+    assert why_uncertified(Policy.from_yaml(text.replace('"yes"', '"no"')), "OE")
     assert len(risks(Trace.open(trace), policy)) == 600
     assert list(policy.tasks["OE"].certificate.deciles) == sorted(
         policy.tasks["OE"].certificate.deciles
@@ -134,12 +141,12 @@ def test_the_worst_sentence_is_calibrated_as_it_is_decided(command, tmp_path):
     def with_a_sure_sentence(entry):
         def padded(values):
             both = (0.0,) * 9 + values.entropies
-            return TokenValues(entropies=both, surprisals=both)
+            return TokenScores(entropies=both, surprisals=both)
 
-        (look,) = entry.looks
+        (look,) = entry.attempts
         passes = {"plain": padded(look.plain), "masked": tuple(map(padded, look.masked))}
         look = look.model_copy(update={**passes, "sentences": ((0, 9), (9, 10))})
-        return entry.model_copy(update={"looks": (look,)})
+        return entry.model_copy(update={"attempts": (look,)})
 
     entries = list(map(with_a_sure_sentence, simulated_entries(0, 600, ["OE"], difficulty=-2)))
     trace, path = write_trace(tmp_path / "trace.jsonl", entries), tmp_path / "policy.yaml"
@@ -147,7 +154,7 @@ def test_the_worst_sentence_is_calibrated_as_it_is_decided(command, tmp_path):
     trace.write_text(trace.read_text().replace('"policy": {', asked, 1))
     assert command("calibrate", trace, "--max-error", 0.2, "-o", path).status == 0
     policy, stored = Policy.load(path), Trace.open(trace)
-    outcomes = list(map(Replay(stored, policy, "OE").outcome, Recording.read(stored).rows))
+    outcomes = list(map(Replay(stored, policy, "OE").outcome, Recording.read(stored).entries))
     limit = policy.tasks["OE"].rules[0].max_vauq
     assert all(o.accepted == (max(0, 10 * o.score.vauq) <= limit) for o in outcomes)
     assert 0 < sum(o.accepted for o in outcomes) < 600

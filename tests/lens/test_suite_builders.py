@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from vauq_guard import InputError
-from vauq_guard.lens.items import TASKS
 from vauq_guard.lens.suites import coco_suite, draw_suite, english, read_suite
+from vauq_guard.lens.suites.items import TASKS
 
 CHINESE_PHRASES = {
     **{"OE": "有没有", "OC": "多少", "OD": "框出所有", "VG": "框出(?!所有)", "RE": "什么关系"},

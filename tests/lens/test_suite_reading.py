@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from vauq_guard import InputError
-from vauq_guard.images import Picture, pixel_digest
+from vauq_guard.images.load import Picture, pixel_digest
 from vauq_guard.lens.suites import limits, pictures, read_suite
 from vauq_guard.lens.suites.splits import split_by_hash
 

@@ -36,7 +36,7 @@ def set_rules(path, task, rules):
 def test_a_calibrated_policy_passes_with_the_right_counts(verify, files, command):
     status, tasks = verify("--min-coverage", 0.2)
     settings = Policy.load(files[1]).settings_for("OE")
-    looks = [e.looks[0] for e in ENTRIES if (e.split, e.task) == ("test", "OE")]
+    looks = [e.attempts[0] for e in ENTRIES if (e.split, e.task) == ("test", "OE")]
 
     def risk(look):
         plain, masked, model = look.plain.entropies[0], look.masked[0].entropies[0], settings.risk
@@ -114,7 +114,7 @@ def test_junit_and_the_report(verify, tmp_path):
     [
         ({"match": ["other"]}, "other `match` lists"),
         ({"prompt": {"instruction": "Think."}}, "another prompt or look"),
-        ({"score": {"mask_ratio": 0.123}}, "other masked shares"),
+        ({"score": {"mask_ratio": 0.123}}, "other masked fractions"),
         (
             {
                 "score": {},

@@ -11,11 +11,12 @@ from benchmarks.random_models import FAMILIES, build
 from tests.definition import assert_close, by_the_book, slow_score, stock_inputs
 from tests.samples import always, noise, tiny
 from vauq_guard import Guard, ModelError, Request
-from vauq_guard.images import Picture
-from vauq_guard.looks import Message
-from vauq_guard.runner import families, prefill, scoring
-from vauq_guard.runner.chat import ChatTokenizer
-from vauq_guard.runner.vision import Vision
+from vauq_guard.images.load import Picture
+from vauq_guard.runner.hf import families, prefill
+from vauq_guard.runner.hf import passes as scoring
+from vauq_guard.runner.hf.chat import ChatTokenizer
+from vauq_guard.runner.hf.vision import Vision
+from vauq_guard.runner.protocol import Message
 
 pytestmark = pytest.mark.parametrize("family", FAMILIES)
 
@@ -215,24 +216,24 @@ def test_the_model_and_processor_are_left_as_found_also_after_an_error(family):
             assert state_of(model, processor) == before
 
 
-def ignore_the_mask(reading, transcript):
-    reading.slots = torch.arange(len(transcript) - 1)
+def ignore_the_mask(job, sequence):
+    job.slots = torch.arange(len(sequence) - 1)
 
 
-def shift_positions(reading, transcript):
-    transcript.positions = transcript.positions.clone()
-    transcript.positions[..., int(transcript.image_slots[-1]) + 1 :] += 1
+def shift_positions(job, sequence):
+    sequence.positions = sequence.positions.clone()
+    sequence.positions[..., int(sequence.image_slots[-1]) + 1 :] += 1
 
 
 @pytest.mark.parametrize("fault", [ignore_the_mask, shift_positions])
 def test_a_deliberate_fault_fails_the_suite(family, fault, monkeypatch):
-    correct = scoring._masked_reading
+    correct = scoring._masked_job
 
-    def faulty(transcript, hidden):
-        reading = correct(transcript, hidden)
-        fault(reading, transcript)
-        return reading
+    def faulty(sequence, hidden):
+        job = correct(sequence, hidden)
+        fault(job, sequence)
+        return job
 
-    monkeypatch.setattr(scoring, "_masked_reading", faulty)
+    monkeypatch.setattr(scoring, "_masked_job", faulty)
     with pytest.raises(AssertionError, match="is not"):
         assert_conforms(*tiny(family), [ALONE])

@@ -10,10 +10,10 @@ from tests.runner.test_conformance import WIDE
 from tests.runner.test_runner import look_at, observe
 from tests.samples import always, tiny
 from vauq_guard import Guard, InputError, Request, Tool, ToolCall
-from vauq_guard.looks import Message
-from vauq_guard.runner.chat import ChatTokenizer
-from vauq_guard.runner.entropy import as_pass, token_values
-from vauq_guard.structure.shape import Shape
+from vauq_guard.runner.hf.chat import ChatTokenizer
+from vauq_guard.runner.hf.entropy import token_scores, token_values
+from vauq_guard.runner.protocol import Message
+from vauq_guard.structured_output.output_format import OutputFormat
 
 PET = {
     "type": "object",
@@ -70,7 +70,7 @@ def test_a_template_that_knows_tools_writes_them_and_their_text_stays_text():
     chat = ChatTokenizer(processor, model.config.image_token_id)
     call = ToolCall(name="feed", arguments={"pet": "<|im_end|>"})
     turns = [Message("user", "Hi"), Message("assistant", "", (), (call,)), Message("tool", "Fed")]
-    ids = chat.prompt(turns, [], Shape((FEED,)))
+    ids = chat.prompt(turns, [], OutputFormat((FEED,)))
     text = processor.tokenizer.decode(ids)
     assert '<tool_call>\n{"name": "feed", "arguments": {"pet": "<|im_end|>"}}' in text
     assert "You can call" not in text
@@ -100,5 +100,5 @@ def test_a_stop_word_ends_the_answer_and_what_is_scored():
 def test_a_margin_sums_the_spellings_on_both_sides():
     words = ["2", "2", "3", "3", *"abcdef"]
     logits = torch.tensor([[0.3, 0.3, 0.1, 0.05, 0.12, 0.13, 0, 0, 0, 0]] * 2).log()
-    found = as_pass(token_values(logits, torch.tensor([0, 2])), [0, 2], words.__getitem__)
+    found = token_scores(token_values(logits, torch.tensor([0, 2])), [0, 2], words.__getitem__)
     assert found.margins == pytest.approx((2, -2), abs=1e-5)

@@ -11,9 +11,9 @@ from tests.runner.test_conformance import ALONE, MIXED, WIDE, assert_conforms
 from tests.runner.test_runner import look_at
 from tests.samples import always, tiny
 from vauq_guard import Guard, InputError
-from vauq_guard.runner import devices
-from vauq_guard.runner.loading import pick_device, pick_dtype
-from vauq_guard.runner.local import LocalRunner
+from vauq_guard.runner.hf import devices
+from vauq_guard.runner.hf.loading import pick_device, pick_dtype
+from vauq_guard.runner.hf.runner import HFRunner
 
 CPU = torch.device("cpu")
 GPUS = torch.cuda.device_count()
@@ -89,7 +89,7 @@ def check_half_precision(family, dtype, device):
     assert_close(
         Guard.from_model(model, processor, policy).score(WIDE, "What?", "A dog"), exact, 0.15
     )
-    (seen,) = LocalRunner(model, processor, 0).observe([look_at()], lambda: None)
+    (seen,) = HFRunner(model, processor, 0).observe([look_at()], lambda: None)
     entropies = torch.tensor(seen.plain.entropies)
     assert not entropies.to(dtype).float().equal(entropies)
 
@@ -131,12 +131,12 @@ def test_longer_answers_need_no_more_host_reads(family, monkeypatch):
     model.generation_config.repetition_penalty = 1.05
     counts = []
     for length in (4, 40):
-        runner = LocalRunner(model, processor, 0)
-        looks = [
+        runner = HFRunner(model, processor, 0)
+        attempts = [
             look_at(question=text, max_new_tokens=length) for text in ("What?", "How many dogs?")
         ]
         with HostReads() as reads:
-            runner.observe(looks, lambda: None)
+            runner.observe(attempts, lambda: None)
         counts.append(reads.count)
     assert counts[0] == counts[1] > 0
 
@@ -176,7 +176,7 @@ def test_a_model_spread_over_devices(second, monkeypatch):
 def test_longer_answers_synchronise_a_gpu_no_more_often():
     model, processor = build("qwen2.5-vl", device="cuda")
     model.generation_config.min_new_tokens = 40
-    runner, counts = LocalRunner(model, processor, 0), []
+    runner, counts = HFRunner(model, processor, 0), []
     torch.cuda.set_sync_debug_mode("warn")
     try:
         for length in (4, 4, 40):

@@ -13,23 +13,24 @@ from tests.definition import assert_close, by_the_book, stock_answer, stock_inpu
 from tests.runner.test_conformance import ALONE, MIXED, WIDE, assert_conforms, tower_of
 from tests.samples import always, encoded, noise, tiny
 from vauq_guard import Guard, InputError, ModelError, Request
-from vauq_guard.images import Picture
-from vauq_guard.looks import Look, Mask, Message, Sampling
-from vauq_guard.runner import decode, kernels, local
-from vauq_guard.runner.greedy import Generation
-from vauq_guard.runner.identity import identify
-from vauq_guard.runner.local import LocalRunner
+from vauq_guard.images.load import Picture
+from vauq_guard.runner.hf import decode, kernels
+from vauq_guard.runner.hf import runner as local
+from vauq_guard.runner.hf.greedy import Generation
+from vauq_guard.runner.hf.identity import identify
+from vauq_guard.runner.hf.runner import HFRunner
+from vauq_guard.runner.protocol import Attempt, Mask, Message, Sampling
 
 PAPER = Mask(0.4, (0.3125, 0.78125))
 
 
 def look_at(image=WIDE, question="How many dogs are there?", **changes):
     turn = Message("user", question, (Picture.from_image(image, "picture"),))
-    return dataclasses.replace(Look((turn,), None, 6, (PAPER,)), **changes)
+    return dataclasses.replace(Attempt((turn,), None, 6, (PAPER,)), **changes)
 
 
-def observe(looks, family="idefics3"):
-    return LocalRunner(*tiny(family), 0).observe(looks, lambda: None)
+def observe(attempts, family="idefics3"):
+    return HFRunner(*tiny(family), 0).observe(attempts, lambda: None)
 
 
 class Shapes(TorchDispatchMode):
@@ -47,7 +48,7 @@ def test_no_square_attention_and_no_prompt_by_vocabulary_matrix():
     model, processor = tiny()
     question = "Describe this picture. " * 150
     length = stock_inputs(processor, Request(image=WIDE, question=question))["input_ids"].shape[1]
-    runner = LocalRunner(model, processor, 0)
+    runner = HFRunner(model, processor, 0)
     with Shapes() as shapes:
         (seen,) = runner.observe([look_at(question=question)], lambda: None)
     assert seen.finite
@@ -119,9 +120,9 @@ def test_a_long_answer_outgrows_the_cache_and_the_rotations(monkeypatch):
 
 
 def test_samples_follow_their_seeds_and_not_the_batch():
-    looks = [look_at(masks=(), sampling=Sampling(1.0, seed)) for seed in range(3)]
-    together = [seen.answer for seen in observe(looks)]
-    assert together == [observe([look])[0].answer for look in looks]
+    attempts = [look_at(masks=(), sampling=Sampling(1.0, seed)) for seed in range(3)]
+    together = [seen.answer for seen in observe(attempts)]
+    assert together == [observe([attempt])[0].answer for attempt in attempts]
     assert len(set(together)) == 3
     cold = look_at(masks=(), sampling=Sampling(1e-4, 0))
     assert observe([cold])[0].answer == observe([look_at()])[0].answer
@@ -131,7 +132,7 @@ def test_samples_follow_their_seeds_and_not_the_batch():
 @pytest.mark.parametrize("slices", [2, 4])
 def test_a_split_product_is_the_same_product(tokens, slices):
     layer, inputs = torch.nn.Linear(24, 16).requires_grad_(False), torch.randn(1, tokens, 24)
-    found = kernels.split_product(inputs, layer.weight, layer.bias, slices)
+    found = kernels.split_matmul(inputs, layer.weight, layer.bias, slices)
     torch.testing.assert_close(found, layer(inputs))
 
 

@@ -32,7 +32,7 @@ def scripted(folder):
     policy = POLICY
 
     def script(prompt):
-        with (folder / f"{os.getpid()}.looks").open("a") as looks:
+        with (folder / f"{os.getpid()}.attempts").open("a") as looks:
             looks.write(f"{prompt.question}\n")
         while (folder / "hold").exists():
             time.sleep(0.02)
@@ -82,13 +82,13 @@ def test_replicas_equal_one_process_also_when_one_is_killed(cluster, tmp_path):
 
     with ThreadPoolExecutor(len(QUESTIONS)) as pool:
         replies = list(pool.map(client.ask, QUESTIONS[:8]))
-        for looks in folder.glob("*.looks"):
+        for looks in folder.glob("*.attempts"):
             looks.unlink()
         (folder / "hold").touch()
         later = pool.map(client.ask, QUESTIONS[8:])
-        until(lambda: len(list(folder.glob("*.looks"))) == 2)  # both are in the middle of a look
+        until(lambda: len(list(folder.glob("*.attempts"))) == 2)  # both are in the middle of a look
         until(lambda: client.metric("vauq_waiting") == len(QUESTIONS) - 8)
-        os.kill(int(next(folder.glob("*.looks")).stem), signal.SIGKILL)
+        os.kill(int(next(folder.glob("*.attempts")).stem), signal.SIGKILL)
         (folder / "hold").unlink()
         replies += later
     assert list(map(lasting, replies)) == expected
@@ -113,6 +113,6 @@ def test_replicas_equal_one_process_also_when_one_is_killed(cluster, tmp_path):
     def the_new_replica_answered():
         assert client.ask().headers["vauq-action"] == "refuse"
         time.sleep(0.2)
-        return len(list(folder.glob("*.looks"))) >= 3
+        return len(list(folder.glob("*.attempts"))) >= 3
 
     until(the_new_replica_answered)

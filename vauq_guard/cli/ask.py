@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from vauq_guard.case import task_for
 from vauq_guard.cli import options
 from vauq_guard.cli.terminal import check_output, show, write_file
 from vauq_guard.errors import InputError
 from vauq_guard.guard import Guard
+from vauq_guard.images.sources import Sources
+from vauq_guard.pipeline.state import task_for
 from vauq_guard.policy.schema import Policy
-from vauq_guard.records import Request, Result
-from vauq_guard.sources import Sources
+from vauq_guard.types import Request, Result
 
 _PICTURE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 
@@ -66,7 +66,7 @@ def _summary(result: Result) -> str:
     if result.task:
         lines.append(f"task:      {result.task}")
     if result.score:
-        numbers = result.score.model_dump(exclude_defaults=True).items()
+        numbers = result.score.model_dump(exclude_defaults=True, exclude_none=True).items()
         lines.append("score:     " + ", ".join(f"{name} {value:.3f}" for name, value in numbers))
     if crop := result.steps[-1].crop:
         lines.append(f"crop:      {crop}")

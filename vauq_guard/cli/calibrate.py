@@ -15,7 +15,7 @@ def calibrate(
         typer.Option(
             metavar="[TASK=]SHARE",
             help="The most that may be wrong among accepted answers: 0.1, or OC=0.3 for one task. "
-            "0.1/0.2/0.3 takes the lowest that the tune part says is in reach.",
+            "0.1/0.2/0.3 takes the lowest that the tune split says is in reach.",
         ),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The policy, in YAML.")],
@@ -27,21 +27,21 @@ def calibrate(
 ) -> None:
     """Choose the thresholds that accept the most under an error target, and certify them."""
     # SciPy is slow to import, and the other commands do without it.
-    from vauq_guard.lens import calibrate as calibration
-    from vauq_guard.lens.attempts import Attempts
-    from vauq_guard.lens.policy_text import as_yaml, describe
-    from vauq_guard.lens.record import files_of
-    from vauq_guard.lens.replay import Recording
-    from vauq_guard.lens.targets import Shares, check_confidence
-    from vauq_guard.lens.trace import Trace
+    from vauq_guard.lens.calibration import calibrate as calibration
+    from vauq_guard.lens.calibration.ledger import Ledger
+    from vauq_guard.lens.calibration.policy_text import as_yaml, describe
+    from vauq_guard.lens.recording.recorder import files_of
+    from vauq_guard.lens.recording.replay import Recording
+    from vauq_guard.lens.recording.trace import Trace
+    from vauq_guard.lens.targets import Fractions, check_confidence
 
     check_confidence(confidence)
     stored = Trace.open(trace)
-    targets = Shares.parse(max_error, "--max-error", stored.header.policy.tasks, choices=True)
+    targets = Fractions.parse(max_error, "--max-error", stored.header.policy.tasks, choices=True)
     samples = [Trace.open(path) for path in other_precision or []]
     check_output(output, *(path for each in (stored, *samples) for path in files_of(each)))
     others = [Recording.read(sample) for sample in samples]
-    attempts = Attempts(trace)
+    attempts = Ledger(trace)
     found = calibration.calibrate(Recording.read(stored), targets, confidence, attempts, others)
     attempts.save()
     write_file(output, as_yaml(found).encode())

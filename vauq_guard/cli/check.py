@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from vauq_guard.cli.terminal import note, show
-from vauq_guard.policy.certificate import objection
-from vauq_guard.policy.schema import Policy, Rule
+from vauq_guard.policy.certificate import why_uncertified
+from vauq_guard.policy.schema import Policy
+from vauq_guard.policy.settings import Rule
 
 
 def check(policy: Annotated[str, typer.Argument(help="A YAML file or a preset's name.")]) -> None:
@@ -26,13 +27,13 @@ def check(policy: Annotated[str, typer.Argument(help="A YAML file or a preset's 
         show(f"  {_in_words(settings.rules)}")
         if settings.after_reobserve and settings.reobserves:
             show(f"  after the second look: {_in_words(settings.after_reobserve)}")
-        if (certificate := settings.certificate) and not objection(loaded, task):
+        if (certificate := settings.certificate) and not why_uncertified(loaded, task):
             show(
                 f"  certified: at most {certificate.max_error * 100:g}% wrong, with "
                 f"{certificate.model} in {' or '.join(certificate.precisions)}"
             )
         else:
-            show(f"  uncertified: {objection(loaded, task)}")
+            show(f"  uncertified: {why_uncertified(loaded, task)}")
 
 
 def _in_words(rules: tuple[Rule, ...]) -> str:

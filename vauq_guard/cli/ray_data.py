@@ -8,15 +8,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, Generic, TypeVar
 
 import ray
 from ray import cloudpickle
 from rich.text import Text
 
-from vauq_guard.cli.hosts import Batch, Model, Output
 from vauq_guard.cli.terminal import note
 from vauq_guard.errors import GuardError, InputError, ModelError
+
+Model = TypeVar("Model")
+Batch = TypeVar("Batch")
+Output = TypeVar("Output")
 
 _TRIES = 3
 _RESUME = "What was stored is kept: run again to resume."

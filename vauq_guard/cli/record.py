@@ -9,19 +9,20 @@ from typing import Annotated, Any
 import typer
 
 from vauq_guard.cli import options
+from vauq_guard.cli.batching import batches_by_picture
 from vauq_guard.cli.hosts import open_host
 from vauq_guard.cli.terminal import check_output, note, progress
 from vauq_guard.errors import InputError
-from vauq_guard.journal import open_journal
-from vauq_guard.lens import record as recording
 from vauq_guard.lens.graders import Judge
-from vauq_guard.lens.replay import NO_TASK
+from vauq_guard.lens.recording import recorder as recording
+from vauq_guard.lens.recording.replay import NO_TASK
+from vauq_guard.lens.recording.trace import Entry, SuiteSource, Trace
 from vauq_guard.lens.suites import Suite, coco_suite, draw_suite, read_suite
-from vauq_guard.lens.trace import Entry, SuiteSource, Trace
 from vauq_guard.limits import FEATURE_CACHE_BYTES
-from vauq_guard.looks import Runner
 from vauq_guard.policy.default import calibrated_preset
 from vauq_guard.policy.schema import Policy
+from vauq_guard.runner.protocol import Runner
+from vauq_guard.storage.journal import open_journal
 
 _Images = Annotated[Path | None, typer.Option(help="The folder that holds the pictures.")]
 _Fields = Annotated[
@@ -92,7 +93,7 @@ def record(
         header = recording.make_header(identity, rules, source, len(items.items), own_mask)
         observer = recording.Observer(header, lambda own: (own or NO_TASK) in cropped, votes)
         recorder = recording.Recorder(journal, observer, items.items, grader)
-        batches = recorder.batches(batch_size)
+        batches = batches_by_picture(recorder.waiting, lambda item: item.picture, batch_size)
         with progress("Recording", header.items - len(recorder.waiting), header.items) as advance:
             for entries, batch in zip(host.map(observer, batches), batches, strict=True):
                 recorder.store(entries, batch)
@@ -101,10 +102,10 @@ def record(
 
 
 def _load_runner(model: str, device: str, dtype: str) -> Runner:
-    from vauq_guard.runner.loading import load
-    from vauq_guard.runner.local import LocalRunner
+    from vauq_guard.runner.hf.loading import load
+    from vauq_guard.runner.hf.runner import HFRunner
 
-    return LocalRunner(*load(model, device, dtype), FEATURE_CACHE_BYTES)
+    return HFRunner(*load(model, device, dtype), FEATURE_CACHE_BYTES)
 
 
 def grade(
@@ -180,8 +181,8 @@ def _summarise(trace: Trace) -> None:
 
 
 def _kind(entry: Entry) -> str:
-    if not entry.looks:
+    if not entry.attempts:
         return "failed"
-    if (found := entry.looks[0].grade) is None:
+    if (found := entry.attempts[0].grade) is None:
         return "without a label"
     return "right" if found.right else "wrong" if found.readable else "unreadable"

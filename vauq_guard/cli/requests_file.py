@@ -9,7 +9,7 @@ from typing import Any
 
 from vauq_guard.errors import InputError
 from vauq_guard.lens.suites.json_rows import without_repeats
-from vauq_guard.records import Request
+from vauq_guard.types import Request
 
 Id = str | int
 

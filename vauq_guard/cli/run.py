@@ -8,17 +8,17 @@ from typing import Annotated, Any
 
 import typer
 
-from vauq_guard.batching import batches_by_picture
 from vauq_guard.cli import options
+from vauq_guard.cli.batching import batches_by_picture
 from vauq_guard.cli.hosts import open_host
 from vauq_guard.cli.requests_file import Id, RequestLine, read_requests
 from vauq_guard.cli.terminal import check_output, note, progress
-from vauq_guard.digest import digest
 from vauq_guard.errors import GuardError, InputError
 from vauq_guard.guard import Guard
-from vauq_guard.journal import Journal, Line, open_journal
 from vauq_guard.policy.schema import Policy
-from vauq_guard.records import Request, Result
+from vauq_guard.storage.digest import digest
+from vauq_guard.storage.journal import Journal, Line, open_journal
+from vauq_guard.types import Request, Result
 
 _Ready = tuple[RequestLine, Request, str]
 """A line that can be asked, with its request and its stamp."""

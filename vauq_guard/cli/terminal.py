@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from vauq_guard.errors import InputError
-from vauq_guard.storing import replace_file, writing
+from vauq_guard.storage.files import replace_file, writing
 
 NOT_PASSED = 1
 BAD_INPUT = 2

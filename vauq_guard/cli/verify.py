@@ -11,7 +11,7 @@ from vauq_guard.cli.terminal import NOT_PASSED, check_output, note, show, write_
 from vauq_guard.errors import InputError
 
 if TYPE_CHECKING:
-    from vauq_guard.lens.verify import Verdict
+    from vauq_guard.lens.verification.verify import Verdict
 
 
 def verify(
@@ -36,13 +36,13 @@ def verify(
     report: Annotated[Path | None, typer.Option(metavar="OUT.html")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="OUT.xml")] = None,
 ) -> None:
-    """Test a policy on the test part of traces. The exit status is 1 unless it passes."""
+    """Test a policy on the test split of traces. The exit status is 1 unless it passes."""
     # SciPy is slow to import, and the other commands do without it.
-    from vauq_guard.lens import verify as acceptance
-    from vauq_guard.lens.junit import as_junit
-    from vauq_guard.lens.record import files_of
+    from vauq_guard.lens.recording.recorder import files_of
+    from vauq_guard.lens.recording.trace import Trace
     from vauq_guard.lens.report import render_report
-    from vauq_guard.lens.trace import Trace
+    from vauq_guard.lens.verification import verify as acceptance
+    from vauq_guard.lens.verification.junit import as_junit
 
     for path in filter(None, (report, junit)):
         check_output(path, policy, *(own for each in traces for own in files_of(Trace.open(each))))

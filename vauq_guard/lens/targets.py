@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from vauq_guard.errors import InputError, suggest
-from vauq_guard.lens.replay import NO_TASK
+from vauq_guard.lens.recording.replay import NO_TASK
 
 
 @dataclass(frozen=True)
-class Shares:
+class Fractions:
     by_name: dict[str, tuple[float, ...]]
     """The empty name stands for every task."""
 
@@ -35,7 +35,7 @@ class Shares:
             if name in by_name:
                 raise InputError(f"{option} is given twice for {name or 'all tasks'}.")
             parts = numbers.split("/") if choices else [numbers]
-            by_name[name] = tuple(_share(part, f"{option} {text}", ends) for part in parts)
+            by_name[name] = tuple(_fraction(part, f"{option} {text}", ends) for part in parts)
         return cls(by_name)
 
     def choices_for(self, task: str | None) -> tuple[float, ...]:
@@ -48,19 +48,19 @@ class Shares:
 def check_confidence(confidence: float) -> None:
     if not 0.5 <= confidence < 1:
         raise InputError(
-            f"--confidence {confidence:g}: write a share from 0.5 to under 1, such as 0.9."
+            f"--confidence {confidence:g}: write a fraction from 0.5 to under 1, such as 0.9."
         )
 
 
-def percent(share: float) -> str:
-    return f"{share * 100:g}%"
+def percent(fraction: float) -> str:
+    return f"{fraction * 100:g}%"
 
 
-def _share(text: str, place: str, ends: bool) -> float:
+def _fraction(text: str, place: str, ends: bool) -> float:
     try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        fraction = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
-        share = -1.0
-    if not (0 <= share <= 1 if ends else 1e-6 <= share < 1):
-        raise InputError(f"{place}: write a share between 0 and 1, such as 0.1 or 10%.")
-    return share
+        fraction = -1.0
+    if not (0 <= fraction <= 1 if ends else 1e-6 <= fraction < 1):
+        raise InputError(f"{place}: write a fraction between 0 and 1, such as 0.1 or 10%.")
+    return fraction

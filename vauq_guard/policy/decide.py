@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vauq_guard.policy.schema import Rule, Settings
-from vauq_guard.records import Action, Score
+from vauq_guard.policy.settings import Rule, Settings
+from vauq_guard.types import Action, Score
 
 _SEVERITY = {"accept": 0, "reobserve": 1, "escalate": 2, "refuse": 2}
 
@@ -22,7 +22,7 @@ def decide(
     *,
     truncated: bool = False,
     cut_off: bool = False,
-    second_look: bool = False,
+    after_crop: bool = False,
     certified: bool = False,
 ) -> Decision:
     """Decide on an answer about a picture. Without a finite score, it is refused."""
@@ -32,11 +32,11 @@ def decide(
         limit = settings.look.max_new_tokens
         how = "was cut off by its author" if cut_off else f"reached max_new_tokens {limit}"
         return Decision(action, f"The answer {how}, and on_truncated says {action}.")
-    rules = (settings.after_reobserve if second_look else settings.rules) or ()
+    rules = (settings.after_reobserve if after_crop else settings.rules) or ()
     score, remark = _with_disagreement(score)
     for index, rule in enumerate(rules):
         if all(holds for holds, _ in _comparisons(rule, score)):
-            title = f"{'After the second look, rule' if second_look else 'Rule'} {index + 1}"
+            title = f"{'After the second look, rule' if after_crop else 'Rule'} {index + 1}"
             grounds = _grounds(rule, rules[:index], score)
             reason = f"{title} says {rule.action}: {grounds}.{remark}"
             if certified:
@@ -45,15 +45,15 @@ def decide(
     return Decision("refuse", "No rule matched the score.")
 
 
-def worst_of(parts: Sequence[tuple[Score, Decision]]) -> int:
-    """The part that decides for the whole: the least safe of those with the gravest action."""
+def worst_of(spans: Sequence[tuple[Score, Decision]]) -> int:
+    """The span that decides for the whole: the least safe of those with the gravest action."""
 
     def badness(index: int) -> tuple[int, float, float]:
-        score, decision = parts[index]
+        score, decision = spans[index]
         score = _with_disagreement(score)[0]
         return _SEVERITY[decision.action], score.risk or 0.0, score.vauq
 
-    return max(range(len(parts)), key=badness) if len(parts) > 1 else 0
+    return max(range(len(spans)), key=badness) if len(spans) > 1 else 0
 
 
 def _with_disagreement(score: Score) -> tuple[Score, str]:

@@ -2,9 +2,9 @@
 
 import warnings
 
-from vauq_guard.looks import ModelIdentity
+from vauq_guard.policy.loading import presets
 from vauq_guard.policy.schema import Policy
-from vauq_guard.policy.source import presets
+from vauq_guard.runner.protocol import ModelIdentity
 
 
 def calibrated_preset(model: ModelIdentity) -> Policy | None:

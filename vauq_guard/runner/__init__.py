@@ -1,1 +1,1 @@
-"""Runs a transformers model. This is the only package that imports torch and transformers."""
+"""What the guard asks of a model, and the runners that provide it."""

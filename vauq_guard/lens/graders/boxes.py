@@ -4,7 +4,7 @@ import re
 
 from vauq_guard.lens.graders.final import without_reasoning
 from vauq_guard.lens.graders.phrases import says_none, statement
-from vauq_guard.lens.items import Item, PixelBox
+from vauq_guard.lens.suites.items import Item, PixelBox
 
 _THOUSANDTHS = ("qwen2_vl", "qwen3_vl", "qwen3_vl_moe", "internvl", "gemma3")
 _QWEN_TOKEN_PIXELS = 28

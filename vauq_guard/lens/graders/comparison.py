@@ -18,7 +18,7 @@ from vauq_guard.lens.graders.printed import read_printed, spelling
 from vauq_guard.lens.graders.quantities import bare_number, read_amount, read_count
 from vauq_guard.lens.graders.words import content
 from vauq_guard.lens.graders.yes_no import bare_yes_no, read_yes_no
-from vauq_guard.lens.items import Item
+from vauq_guard.lens.suites.items import Item
 
 _ASKS_COUNT = re.compile(r"how many|number of|\bcount\b|多少(?!钱)|几", re.I)
 _ASKS_TEXT = re.compile(r"\b(?:written|printed|what (?:word|text))\b|写着|写的|什么字|文字", re.I)

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from vauq_guard.digest import digest
 from vauq_guard.lens.graders.boxes import read_boxes
 from vauq_guard.lens.graders.comparison import compare
 from vauq_guard.lens.graders.final import final_answer
+from vauq_guard.lens.graders.grades import Grade
 from vauq_guard.lens.graders.judge import Judge
 from vauq_guard.lens.graders.matching import match_boxes
-from vauq_guard.lens.items import Item, PixelBox
-from vauq_guard.lens.trace import Grade
+from vauq_guard.lens.suites.items import Item, PixelBox
+from vauq_guard.storage.digest import digest
 
 
 def grade(

@@ -6,7 +6,7 @@ from typing import Any
 
 from vauq_guard.errors import GuardError
 from vauq_guard.lens.graders.final import final_answer
-from vauq_guard.lens.items import Item
+from vauq_guard.lens.suites.items import Item
 
 _INSTRUCTIONS = (
     "You grade an answer to a question about a picture. The user's message is a JSON object with "

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from vauq_guard.lens.items import PixelBox
-from vauq_guard.lens.trace import Grade
+from vauq_guard.lens.graders.grades import Grade
+from vauq_guard.lens.suites.items import PixelBox
 
 _LEAST_IOU = 0.5 - 1e-9  # Scaling to pixels must not round an exact half down.
 

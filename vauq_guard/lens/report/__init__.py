@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 
 from vauq_guard.errors import GuardError
-from vauq_guard.lens.verify import Verdict
+from vauq_guard.lens.verification.verify import Verdict
 
 __all__ = ["render_report"]
 

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from vauq_guard.lens.graders import average_precision
-from vauq_guard.lens.items import TASKS, TIERS
-from vauq_guard.lens.replay import Outcome, Row
-from vauq_guard.lens.report.tally import Tally, share
+from vauq_guard.lens.recording.replay import Outcome
+from vauq_guard.lens.recording.trace import Entry
+from vauq_guard.lens.report.tally import Tally, fraction
+from vauq_guard.lens.suites.items import TASKS, TIERS
 
 _UNLABELLED = "(not given)"
 _LENS_ORDER = {name: place for place, name in enumerate((*TASKS, *dict.fromkeys(TIERS.values())))}
@@ -33,39 +34,39 @@ class Breakdown:
 
 
 def breakdowns(outcomes: Sequence[Outcome]) -> list[Breakdown]:
-    def by(title: str, field: str, label: Callable[[Row], str | None]) -> Breakdown:
+    def by(title: str, field: str, label: Callable[[Entry], str | None]) -> Breakdown:
         groups = defaultdict(list)
         for outcome in outcomes:
-            groups[label(outcome.row)].append(outcome)
+            groups[label(outcome.entry)].append(outcome)
         names = sorted(filter(None, groups), key=lambda n: (_LENS_ORDER.get(n, math.inf), n))
         rest = [None] if names and None in groups else []
         return Breakdown(title, field, [_group(name, groups[name]) for name in (*names, *rest)])
 
     return [
-        by("By Lens task", "task", lambda row: row.task or None),
-        by("By tier", "Lens task", lambda row: TIERS.get(row.task or "")),
-        by("By scene", "scene", lambda row: row.scene or None),
-        by("By language", "language", lambda row: row.language or None),
+        by("By Lens task", "task", lambda entry: entry.task or None),
+        by("By tier", "Lens task", lambda entry: TIERS.get(entry.task or "")),
+        by("By scene", "scene", lambda entry: entry.scene or None),
+        by("By language", "language", lambda entry: entry.language or None),
         by("Factual against counterfactual", "counterfactual", _kind),
     ]
 
 
-def _kind(row: Row) -> str | None:
-    return _KINDS.get(row.counterfactual)
+def _kind(entry: Entry) -> str | None:
+    return _KINDS.get(entry.counterfactual)
 
 
 def _group(name: str | None, outcomes: Sequence[Outcome]) -> Group:
-    rows = [outcome.row for outcome in outcomes]
-    votes = [row.vote.right for row in rows if row.vote]
-    precision = _detection_precision(rows) if name == "OD" else None
-    return Group(name or _UNLABELLED, Tally.of(outcomes), precision, share(votes), len(votes))
+    entries = [outcome.entry for outcome in outcomes]
+    votes = [entry.vote.right for entry in entries if entry.vote]
+    precision = _detection_precision(entries) if name == "OD" else None
+    return Group(name or _UNLABELLED, Tally.of(outcomes), precision, fraction(votes), len(votes))
 
 
-def _detection_precision(rows: Sequence[Row]) -> float | None:
+def _detection_precision(entries: Sequence[Entry]) -> float | None:
     """Boxes are ranked by plain entropy, so that the figure is the model's and not the policy's."""
     return average_precision(
-        (-math.inf if look.entropy is None else -look.entropy, look.grade)
-        for row in rows
-        for look in row.looks[:1]
-        if look.grade
+        (-attempt.draft().whole.entropy if attempt.plain else -math.inf, attempt.grade)
+        for entry in entries
+        for attempt in entry.attempts[:1]
+        if attempt.grade
     )

@@ -7,7 +7,7 @@ import re
 from matplotlib.figure import Figure
 
 from vauq_guard.lens.report.ranking import Floats
-from vauq_guard.lens.verify import TaskVerdict
+from vauq_guard.lens.verification.verify import TaskVerdict
 
 Curve = tuple[Floats, Floats]
 

@@ -1,22 +1,22 @@
-"""What the second look changed."""
+"""What the second attempt changed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from vauq_guard.lens.replay import NO_TASK, Outcome
+from vauq_guard.lens.recording.replay import NO_TASK, Outcome
 
 
 @dataclass(frozen=True)
 class Changes:
-    looks: int
+    crops: int
     mended: int
     broke: int
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome]) -> Self:
-        pairs = Counter((o.row.looks[0].right, o.row.looks[1].right) for o in outcomes)
+        pairs = Counter((o.entry.attempts[0].right, o.entry.attempts[1].right) for o in outcomes)
         return cls(len(outcomes), mended=pairs[False, True], broke=pairs[True, False])
 
 
@@ -29,16 +29,16 @@ class CropEffect:
 
 def crop_effects(outcomes: Sequence[Outcome]) -> list[CropEffect]:
     """For each routed task that has second looks, and then for all of them."""
-    cropped = [outcome for outcome in outcomes if len(outcome.row.looks) > 1]
+    cropped = [outcome for outcome in outcomes if len(outcome.entry.attempts) > 1]
     groups = defaultdict(list)
     for outcome in cropped:
-        groups[outcome.row.routed or NO_TASK].append(outcome)
+        groups[outcome.entry.routed or NO_TASK].append(outcome)
     total = [("All tasks", cropped)] if len(groups) > 1 else []
     return [
-        CropEffect(task, Changes.of(own), Changes.of(list(filter(took_second_look, own))))
+        CropEffect(task, Changes.of(own), Changes.of(list(filter(took_crop, own))))
         for task, own in (*groups.items(), *total)
     ]
 
 
-def took_second_look(outcome: Outcome) -> bool:
-    return any(outcome.look is look for look in outcome.row.looks[1:])
+def took_crop(outcome: Outcome) -> bool:
+    return len(outcome.scores) > 1

@@ -10,14 +10,14 @@ from pathlib import Path
 from PIL import ImageDraw
 
 from vauq_guard.errors import GuardError
-from vauq_guard.images import Picture
-from vauq_guard.lens.items import Item
-from vauq_guard.lens.observe import request_digest
-from vauq_guard.lens.record import suite_of
-from vauq_guard.lens.replay import Outcome
-from vauq_guard.lens.report.crops import took_second_look
-from vauq_guard.lens.trace import Trace
-from vauq_guard.lens.verify import Verdict
+from vauq_guard.images.load import Picture
+from vauq_guard.lens.recording.observe import request_digest
+from vauq_guard.lens.recording.recorder import suite_of
+from vauq_guard.lens.recording.replay import Outcome
+from vauq_guard.lens.recording.trace import Trace
+from vauq_guard.lens.report.crops import took_crop
+from vauq_guard.lens.suites.items import Item
+from vauq_guard.lens.verification.verify import Verdict
 
 _SHOWN = 12
 _PICTURE_SIDE = 400
@@ -62,15 +62,15 @@ def worst_mistakes(verdict: Verdict, shelf: SuiteShelf) -> Mistakes:
     try:
         items = shelf.items_of(verdict.recording.trace) if worst else {}
     except GuardError as error:
-        return Mistakes(len(wrong), [Mistake(o, took_second_look(o)) for o in worst], str(error))
-    return Mistakes(len(wrong), [_described(o, items.get(o.row.id)) for o in worst])
+        return Mistakes(len(wrong), [Mistake(o, took_crop(o)) for o in worst], str(error))
+    return Mistakes(len(wrong), [_described(o, items.get(o.entry.id)) for o in worst])
 
 
 def _described(outcome: Outcome, item: Item | None) -> Mistake:
-    after_crop = took_second_look(outcome)
+    after_crop = took_crop(outcome)
     if item is None:
         return Mistake(outcome, after_crop, problem="The suite no longer has this item.")
-    if request_digest(item) != outcome.row.request:
+    if request_digest(item) != outcome.entry.request:
         problem = "The suite's picture or question has changed since this was recorded."
         return Mistake(outcome, after_crop, problem=problem)
     try:

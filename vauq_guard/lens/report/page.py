@@ -12,7 +12,7 @@ from vauq_guard.lens.report.skills import ENOUGH_MODELS, compare_models
 from vauq_guard.lens.report.tally import judges_of
 from vauq_guard.lens.report.tasks import task_views
 from vauq_guard.lens.targets import percent
-from vauq_guard.lens.verify import Verdict
+from vauq_guard.lens.verification.verify import Verdict
 
 
 def render_page(verdicts: Sequence[Verdict]) -> str:
@@ -35,13 +35,13 @@ def render_page(verdicts: Sequence[Verdict]) -> str:
 
 
 def _sections(verdict: Verdict, shelf: SuiteShelf) -> dict[str, object]:
-    rows = [outcome.row for outcome in verdict.outcomes]
+    entries = [outcome.entry for outcome in verdict.outcomes]
     return {
         "verdict": verdict,
         "name": verdict.recording.trace.path.name,
         "model": verdict.recording.trace.header.model,
-        "pictures": len({row.picture for row in rows}),
-        "judges": sorted({judge for row in rows for judge in judges_of(row)}),
+        "pictures": len({entry.picture for entry in entries}),
+        "judges": sorted({judge for entry in entries for judge in judges_of(entry)}),
         "tasks": task_views(verdict),
         "breakdowns": breakdowns(verdict.outcomes),
         "crops": crop_effects(verdict.outcomes),

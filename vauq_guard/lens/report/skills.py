@@ -8,10 +8,9 @@ import numpy as np
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import PolynomialFeatures
 
-from vauq_guard.lens.items import TASKS, TIERS
-from vauq_guard.lens.replay import Row
-from vauq_guard.lens.report.tally import first_is_right
-from vauq_guard.lens.verify import Verdict
+from vauq_guard.lens.recording.trace import Entry
+from vauq_guard.lens.suites.items import TASKS, TIERS
+from vauq_guard.lens.verification.verify import Verdict
 
 ENOUGH_MODELS = 10
 Accuracies = Mapping[str, Sequence[float]]
@@ -45,13 +44,13 @@ class Skills:
 
 def compare_models(verdicts: Sequence[Verdict]) -> Skills:
     names: dict[str, str] = {}
-    answered: dict[str, dict[str, Row]] = defaultdict(dict)
+    answered: dict[str, dict[str, Entry]] = defaultdict(dict)
     for verdict in verdicts:
         model = verdict.recording.trace.header.model
         names.setdefault(model.weights, model.name)
         for outcome in verdict.outcomes:
-            answered[model.weights].setdefault(outcome.row.request, outcome.row)
-    results = [_accuracy_by_task(rows.values()) for rows in answered.values()]
+            answered[model.weights].setdefault(outcome.entry.request, outcome.entry)
+    results = [_accuracy_by_task(entries.values()) for entries in answered.values()]
     accuracies: Accuracies = {
         task: [own[task] for own in results]
         for task in TASKS
@@ -62,7 +61,7 @@ def compare_models(verdicts: Sequence[Verdict]) -> Skills:
     choices = [[task] for task in lower] + [lower] * (len(lower) > 1)
     return Skills(
         models=[names[weights] for weights in answered],
-        same_questions=len({frozenset(rows) for rows in answered.values()}) <= 1,
+        same_questions=len({frozenset(entries) for entries in answered.values()}) <= 1,
         accuracies=accuracies,
         correlations={
             task: [_correlation(own, other) for other in accuracies.values()]
@@ -95,10 +94,10 @@ def fit(accuracies: Accuracies, target: str, skills: Sequence[str], degree: int)
     )
 
 
-def _accuracy_by_task(rows: Iterable[Row]) -> dict[str | None, float]:
+def _accuracy_by_task(entries: Iterable[Entry]) -> dict[str | None, float]:
     grades = defaultdict(list)
-    for row in rows:
-        grades[row.task].append(first_is_right(row))
+    for entry in entries:
+        grades[entry.task].append(entry.first_is_right)
     return {task: sum(own) / len(own) for task, own in grades.items()}
 
 

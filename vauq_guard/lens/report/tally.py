@@ -7,7 +7,8 @@ from typing import Self
 
 from scipy.special import betaincinv
 
-from vauq_guard.lens.replay import Outcome, Row
+from vauq_guard.lens.recording.replay import Outcome
+from vauq_guard.lens.recording.trace import Entry
 
 TAIL = 0.025
 """What each end of a 95% interval leaves out."""
@@ -17,7 +18,7 @@ TAIL = 0.025
 class Tally:
     questions: int
     accuracy: float | None
-    """Of the first look, with every answer accepted."""
+    """Of the first attempt, with every answer accepted."""
     coverage: float | None
     error: float | None
     interval: tuple[float, float] | None
@@ -28,25 +29,21 @@ class Tally:
         accepted = [outcome for outcome in outcomes if outcome.accepted]
         return cls(
             questions=len(outcomes),
-            accuracy=share(first_is_right(outcome.row) for outcome in outcomes),
-            coverage=share(outcome.accepted for outcome in outcomes),
-            error=share(outcome.wrongly_accepted for outcome in accepted),
+            accuracy=fraction(outcome.entry.first_is_right for outcome in outcomes),
+            coverage=fraction(outcome.accepted for outcome in outcomes),
+            error=fraction(outcome.wrongly_accepted for outcome in accepted),
             interval=_error_interval(accepted) if accepted else None,
-            model_labelled=sum(bool(judges_of(outcome.row)) for outcome in outcomes),
+            model_labelled=sum(bool(judges_of(outcome.entry)) for outcome in outcomes),
         )
 
 
-def share(flags: Iterable[bool]) -> float | None:
+def fraction(flags: Iterable[bool]) -> float | None:
     counts = Counter(flags)
     return counts[True] / counts.total() if counts else None
 
 
-def first_is_right(row: Row) -> bool:
-    return bool(row.looks) and row.looks[0].right
-
-
-def judges_of(row: Row) -> set[str]:
-    grades = (row.vote, *(look.grade for look in row.looks))
+def judges_of(entry: Entry) -> set[str]:
+    grades = (entry.vote, *(attempt.grade for attempt in entry.attempts))
     return {grade.judge for grade in grades if grade and grade.judge}
 
 
@@ -55,7 +52,7 @@ def _error_interval(accepted: Sequence[Outcome]) -> tuple[float, float]:
 
     A bootstrap would claim an error of exactly zero whenever it saw no mistake.
     """
-    sizes = Counter(outcome.row.picture for outcome in accepted).values()
+    sizes = Counter(outcome.entry.picture for outcome in accepted).values()
     weight = len(accepted) / sum(size**2 for size in sizes)
     wrong = weight * sum(outcome.wrongly_accepted for outcome in accepted)
     right = weight * sum(not outcome.wrongly_accepted for outcome in accepted)

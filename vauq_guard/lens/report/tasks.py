@@ -1,18 +1,22 @@
 """What the page says about each routed task."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
-from vauq_guard.lens.replay import NO_TASK, Outcome, Replay, Row
+from vauq_guard.lens.recording.replay import NO_TASK, Outcome
+from vauq_guard.lens.recording.trace import Entry
 from vauq_guard.lens.report.chart import draw_curves
-from vauq_guard.lens.report.ranking import Ranking, rank, risk_coverage
+from vauq_guard.lens.report.ranking import Flags, Ranking, rank, risk_coverage
 from vauq_guard.lens.report.tally import Tally
-from vauq_guard.lens.verify import TaskVerdict, Verdict
-from vauq_guard.looks import score_of
-from vauq_guard.policy.certificate import objection
-from vauq_guard.policy.schema import Settings
+from vauq_guard.lens.verification.verify import TaskVerdict, Verdict
+from vauq_guard.policy.certificate import why_uncertified
+from vauq_guard.policy.settings import Settings
+from vauq_guard.scoring.signals import SIGNALS, signal_value
+from vauq_guard.scoring.vauq import vauq_score
+from vauq_guard.types import Score
 
 _POLICY, _ENTROPY = 0, 2
 
@@ -21,7 +25,7 @@ _POLICY, _ENTROPY = 0, 2
 class TaskView:
     verdict: TaskVerdict
     settings: Settings
-    objection: str | None
+    why_uncertified: str | None
     """Why it is not certified."""
     tally: Tally
     scored: int = 0
@@ -29,6 +33,8 @@ class TaskView:
     chart: str | None = None
     rankings: list[Ranking] | None = None
     """Of the policy's score, the paper's VAUQ and plain entropy."""
+    signals: dict[str, float] = field(default_factory=dict)
+    """The AUROC of each."""
 
     @property
     def by_risk(self) -> bool:
@@ -38,7 +44,7 @@ class TaskView:
 def task_views(verdict: Verdict) -> list[TaskView]:
     groups = defaultdict(list)
     for outcome in verdict.outcomes:
-        groups[outcome.row.routed].append(outcome)
+        groups[outcome.entry.routed].append(outcome)
     routed_as = {task or NO_TASK: task for task in (None, *verdict.policy.tasks)}
     names = [routed_as.get(task.task) for task in verdict.tasks]
     return [
@@ -52,32 +58,30 @@ def _view(
 ) -> TaskView:
     trace, policy = verdict.recording.trace, verdict.policy
     settings = policy.settings_for(routed)
-    facts = task, settings, objection(policy, routed, trace.header.model), Tally.of(outcomes)
-    if not outcomes:
-        return TaskView(*facts)
-    replay = Replay(trace, policy, routed)
+    facts = task, settings, why_uncertified(policy, routed, trace.header.model), Tally.of(outcomes)
     scored = [
-        (row, values)
-        for row in (outcome.row for outcome in outcomes)
-        if row.looks and (values := _three_scores(replay, row))
+        (o.entry, _three_scores(o.entry, s, settings)) for o in outcomes for s in o.scores[:1] if s
     ]
     if not scored:
         return TaskView(*facts)
-    rows = [row for row, _ in scored]
+    entries = [entry for entry, _ in scored]
     scores = np.array([values for _, values in scored]).T
-    wrong = np.array([not row.looks[0].right for row in rows])
+    wrong = np.array([not entry.attempts[0].right for entry in entries])
     # No threshold accepts an answer that on_truncated has already turned away.
-    ruled = np.array([settings.on_truncated == "score" or not r.looks[0].truncated for r in rows])
+    ruled = np.array(
+        [settings.on_truncated == "score" or not r.attempts[0].truncated for r in entries]
+    )
     own, plain = (
         risk_coverage(scores[which][ruled], wrong[ruled], len(outcomes))
         for which in (_POLICY, _ENTROPY)
     )
     return TaskView(
         *facts,
-        scored=len(rows),
+        scored=len(entries),
         scored_wrong=int(wrong.sum()),
         chart=draw_curves(own, plain, task) if ruled.any() else None,
-        rankings=rank(list(scores), wrong, [row.picture for row in rows], _ENTROPY),
+        rankings=rank(list(scores), wrong, [entry.picture for entry in entries], _ENTROPY),
+        signals=_signal_aurocs(entries, wrong),
     )
 
 
@@ -85,9 +89,16 @@ def _by_risk(settings: Settings) -> bool:
     return bool(settings.risk) and not any("vauq" in rule.bounds for rule in settings.rules)
 
 
-def _three_scores(replay: Replay, row: Row) -> tuple[float, float, float] | None:
-    own, found = replay.first_score(row), row.looks[0].measures(0)
-    if not (own and found):
-        return None
-    ruling = own.risk if own.risk is not None and _by_risk(replay.settings) else own.vauq
-    return ruling, score_of(found.entropy, found.masked_entropy, 1.0).vauq, own.entropy
+def _three_scores(entry: Entry, own: Score, settings: Settings) -> tuple[float, float, float]:
+    span = entry.attempts[0].draft().whole
+    ruling = own.risk if own.risk is not None and _by_risk(settings) else own.vauq
+    return ruling, vauq_score(span.entropy, span.masked_entropy, 1.0).vauq, own.entropy
+
+
+def _signal_aurocs(entries: list[Entry], wrong: Flags) -> dict[str, float]:
+    """Of each signal that every answer has."""
+    if wrong.all() or not wrong.any():
+        return {}
+    spans = [entry.attempts[0].draft().whole for entry in entries]
+    columns = {name: [signal_value(name, span) for span in spans] for name in SIGNALS}
+    return {name: roc_auc_score(wrong, own) for name, own in columns.items() if None not in own}

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from vauq_guard.errors import InputError
-from vauq_guard.lens.items import PixelBox
+from vauq_guard.lens.suites.items import PixelBox
 from vauq_guard.lens.suites.json_rows import parse_json
 from vauq_guard.lens.suites.rows import brief, is_blank
 

@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import replace
 
 from vauq_guard.errors import InputError
-from vauq_guard.lens.items import Item
 from vauq_guard.lens.suites import values
 from vauq_guard.lens.suites.boxes import read_boxes
+from vauq_guard.lens.suites.items import Item
 from vauq_guard.lens.suites.pictures import PictureFinder
 from vauq_guard.lens.suites.rows import Cells, brief, is_blank
 from vauq_guard.lens.suites.splits import StatedSplits, split_by_hash

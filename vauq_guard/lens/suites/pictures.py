@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vauq_guard.errors import InputError
-from vauq_guard.images import Picture, pixel_digest
+from vauq_guard.images.load import Picture, pixel_digest
 from vauq_guard.lens.suites.rows import brief, is_blank, reading
 from vauq_guard.limits import MAX_PICTURE_BYTES
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vauq_guard.errors import InputError
-from vauq_guard.lens.items import Item
 from vauq_guard.lens.suites import limits, mapping
 from vauq_guard.lens.suites.building import ItemBuilder
+from vauq_guard.lens.suites.items import Item
 from vauq_guard.lens.suites.json_rows import json_rows, jsonl_rows
 from vauq_guard.lens.suites.layouts import recognise
 from vauq_guard.lens.suites.parquet_rows import parquet_rows

@@ -1,7 +1,7 @@
 """Each picture's one split."""
 
 from vauq_guard.errors import InputError
-from vauq_guard.lens.items import Split
+from vauq_guard.lens.suites.items import Split
 
 
 def split_by_hash(picture: str) -> Split:

@@ -7,7 +7,7 @@ import unicodedata
 from decimal import Decimal
 
 from vauq_guard.errors import InputError, suggest
-from vauq_guard.lens.items import SPLITS, TASKS, Split
+from vauq_guard.lens.suites.items import SPLITS, TASKS, Split
 from vauq_guard.lens.suites.json_rows import parse_json
 from vauq_guard.lens.suites.rows import brief, column_name, is_blank
 

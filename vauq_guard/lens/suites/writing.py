@@ -9,7 +9,7 @@ from PIL import Image
 
 from vauq_guard.errors import InputError
 from vauq_guard.lens.suites.rows import Cells
-from vauq_guard.storing import replace_file, writing
+from vauq_guard.storage.files import replace_file, writing
 
 
 def write_suite(

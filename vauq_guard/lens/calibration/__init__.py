@@ -1,0 +1,1 @@
+"""Choosing thresholds on the tune split, and certifying them on the calibrate split."""

@@ -1,0 +1,100 @@
+"""A task's risk models, and the risks that they give its tune and calibrate entries."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vauq_guard.lens.calibration.candidates import ThresholdGrid
+from vauq_guard.lens.calibration.logistic import Floats
+from vauq_guard.lens.calibration.risk_fit import fit_risk
+from vauq_guard.lens.calibration.risk_scale import Scale
+from vauq_guard.lens.calibration.sample import Sample, acceptable
+from vauq_guard.lens.recording.trace import Entry
+from vauq_guard.policy.settings import RiskModel, Settings
+from vauq_guard.scoring.draft import Span
+from vauq_guard.scoring.risk import risk_of
+
+RISK_FIELDS = ("risk", "risk_after_reobserve")
+"""The policy's field for each attempt."""
+
+
+class TaskRisks:
+    """The tune split alone orders the answers, so a grid's thresholds are fixed before the test.
+
+    Both splits then set the scale, which renames the thresholds and moves no answer across one.
+    """
+
+    def __init__(
+        self, tune: Sequence[Entry], sample: Sequence[Entry], masks: int, settings: Settings
+    ) -> None:
+        self.tune = Sample.of(tune, masks, settings)
+        """Its risks are held out."""
+        self.sample = self._scaled_sample = Sample.of(sample, masks, settings)
+        self._fitted: list[RiskModel] = []
+        self._scaled: list[RiskModel] = []
+        self._scales = [Scale(), Scale()]
+        # The labels are of whole answers, and so say nothing of one sentence's risk.
+        for attempt in range(len(RISK_FIELDS) if settings.decide_on == "answer" else 0):
+            known, fresh = (_measured(entries, attempt, settings) for entries in (tune, sample))
+            wrong = _wrong(self.tune, attempt)[list(known)].tolist()
+            fit = fit_risk(list(known.values()), wrong, [tune[index].picture for index in known])
+            if fit is None:
+                break
+            held_out = _spread(len(tune), known, fit.held_out)
+            risks = _risks(len(sample), fresh, fit.model)
+            scale = self._scales[attempt] = Scale.fit(
+                np.concatenate([held_out, risks]),
+                np.concatenate([_wrong(self.tune, attempt), _wrong(self.sample, attempt)]),
+            )
+            self._fitted.append(fit.model)
+            self._scaled.append(scale.model(fit.model))
+            self.tune = _with_risk(self.tune, attempt, held_out)
+            self.sample = _with_risk(self.sample, attempt, risks)
+            scaled_risks = _risks(len(sample), fresh, self._scaled[attempt])
+            self._scaled_sample = _with_risk(self._scaled_sample, attempt, scaled_risks)
+
+    def fields(self, *, scaled: bool) -> dict[str, Any]:
+        """The models as a policy writes them."""
+        models = self._scaled if scaled else self._fitted
+        written = (model.model_dump(exclude_defaults=True) for model in models)
+        return dict(zip(RISK_FIELDS, written, strict=False))
+
+    def as_written(self, grid: ThresholdGrid) -> tuple[ThresholdGrid, Sample]:
+        """A grid and the calibrate split, in the very numbers that the policy will hold."""
+        if grid.alpha is None:
+            first, second = self._scales
+            grid = replace(
+                grid,
+                first=first.thresholds(grid.first),
+                reobserve_up_to=float(first.thresholds(np.array(grid.reobserve_up_to))),
+                second=second.thresholds(grid.second),
+            )
+        return grid, self._scaled_sample
+
+
+def _measured(entries: Sequence[Entry], attempt: int, settings: Settings) -> dict[int, Span]:
+    seen = (acceptable(entry, attempt, settings) for entry in entries)
+    return {i: own.draft().whole for i, own in enumerate(seen) if own}
+
+
+def _wrong(sample: Sample, attempt: int) -> NDArray[np.bool_]:
+    return (sample.first, sample.second)[attempt].wrong
+
+
+def _risks(size: int, answers: dict[int, Span], model: RiskModel) -> Floats:
+    return _spread(size, answers, (risk_of(model, found) for found in answers.values()))
+
+
+def _spread(size: int, entries: Iterable[int], values: Iterable[float | None]) -> Floats:
+    spread = np.full(size, np.nan)
+    spread[list(entries)] = np.array(list(values), float)
+    return spread
+
+
+def _with_risk(sample: Sample, attempt: int, risk: Floats) -> Sample:
+    answers = [sample.first, sample.second]
+    answers[attempt] = replace(answers[attempt], risk=risk)
+    return Sample(answers[0], answers[1], sample.weights)

@@ -1,0 +1,1 @@
+"""Running a model over a suite into a trace, and replaying that trace."""

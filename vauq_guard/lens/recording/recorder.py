@@ -1,0 +1,178 @@
+"""Running a model over a suite once, into a trace that can be resumed and graded again."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vauq_guard.errors import InputError, ModelError
+from vauq_guard.lens.graders import Judge, grade, grade_vote
+from vauq_guard.lens.graders.grades import Grade
+from vauq_guard.lens.recording.observe import (
+    blank_entry,
+    candidate_masks,
+    observe,
+    request_digest,
+    votes_for,
+)
+from vauq_guard.lens.recording.trace import Entry, Header, SuiteSource, Trace
+from vauq_guard.lens.suites import Suite, read_suite
+from vauq_guard.lens.suites.items import Item
+from vauq_guard.policy.certificate import routes_digest
+from vauq_guard.policy.schema import Policy
+from vauq_guard.runner.protocol import ModelIdentity, Runner
+from vauq_guard.storage.journal import Journal, Line
+
+
+def make_header(
+    model: ModelIdentity, policy: Policy, suite: SuiteSource, items: int, own_mask: bool = False
+) -> Header:
+    return Header(
+        trace=1,
+        model=model,
+        policy=policy,
+        routes=routes_digest(policy),
+        masks={
+            t or "": candidate_masks(policy.settings_for(t), own_mask)
+            for t in (*policy.tasks, None)
+        },
+        suite=suite,
+        items=items,
+        sentences=True,
+    )
+
+
+@dataclass(frozen=True)
+class Observer:
+    """The model's part of a recording. It holds no file, and so can go to another process."""
+
+    header: Header
+    wants_crop: Callable[[str | None], bool]
+    votes: int
+
+    def __call__(self, runner: Runner, items: Sequence[Item]) -> list[Entry]:
+        own, wanted = runner.identity, self.header.model
+        if (own.weights, own.precision) != (wanted.weights, wanted.precision):
+            raise ModelError(
+                f"One worker loaded the weights {own.weights} in {own.precision}, and another "
+                f"{wanted.weights} in {wanted.precision}. Give all the same model, and set --dtype."
+            )
+        return observe(runner, self.header, items, self.wants_crop, self.votes)
+
+    def has_covered(self, entry: Entry, item: Item) -> bool:
+        if not entry.attempts or entry.request != request_digest(item):
+            return False
+        cropped = entry.attempts[0].is_scored and self.wants_crop(entry.routed)
+        return len(entry.attempts) > cropped and len(entry.samples) >= votes_for(item, self.votes)
+
+
+class Recorder:
+    """Takes over what the trace already holds, and knows which items are left."""
+
+    def __init__(
+        self, journal: Journal, observer: Observer, items: Sequence[Item], judge: Judge | None
+    ) -> None:
+        self._journal, self._header, self._judge = journal, observer.header, judge
+        by_id = {item.id: item for item in items}
+        kept = [e for e in self._earlier_entries(by_id) if observer.has_covered(e, by_id[e.id])]
+        try:
+            self._grade(kept, [by_id[entry.id] for entry in kept])
+        finally:
+            journal.replace([as_line(self._header), *map(as_line, kept)])
+        done = {entry.id for entry in kept}
+        self.waiting = [item for item in items if item.id not in done]
+
+    def store(self, entries: list[Entry], items: Sequence[Item]) -> None:
+        try:
+            self._grade(entries, items)
+        finally:
+            self._journal.append(map(as_line, entries))
+
+    def _grade(self, entries: list[Entry], items: Sequence[Item]) -> None:
+        """In place, so that a judge that fails costs neither the model's work nor its own."""
+        for judge in dict.fromkeys((None, self._judge)):  # the rules first, which cannot fail
+            for index, item in enumerate(items):
+                entries[index] = graded(entries[index], item, self._header.model, judge, keep=True)
+
+    def _earlier_entries(self, items: dict[str, Item]) -> Iterator[Entry]:
+        path = self._journal.path
+        if not path.exists() or not path.stat().st_size:
+            return
+        earlier = Trace.open(path)
+        if _setup(earlier.header) != _setup(self._header):
+            raise InputError(
+                f"{path} was recorded with another model, precision or policy. "
+                "Choose another output, or remove this one."
+            )
+        self._header = self._header.model_copy(update={"sentences": earlier.header.sentences})
+        for entry in earlier.entries():
+            if entry.id not in items:
+                raise InputError(
+                    f"{path} holds the item {entry.id!r}, which this suite does not. "
+                    "Choose another output, or remove this one."
+                )
+            yield entry
+
+
+def graded(
+    entry: Entry, item: Item, model: ModelIdentity, judge: Judge | None, *, keep: bool = False
+) -> Entry:
+    """The entry with the suite's present labels. With `keep`, what a judge has graded stands."""
+
+    def how(earlier: Grade | None) -> dict[str, Any]:
+        seen = {"architecture": model.architecture, "grid": entry.grid}
+        return {**seen, "judge": judge, "earlier": earlier if keep else None}
+
+    attempts = [
+        attempt.model_copy(update={"grade": grade(item, attempt.answer, **how(attempt.grade))})
+        for attempt in entry.attempts
+    ]
+    return blank_entry(item, entry.routed).model_copy(
+        update={
+            "attempts": tuple(attempts),
+            "vote": grade_vote(item, entry.samples, **how(entry.vote)) if entry.samples else None,
+            **{name: getattr(entry, name) for name in ("grid", "samples", "error")},
+        }
+    )
+
+
+def regraded(trace: Trace, items: Sequence[Item], judge: Judge | None) -> Iterator[Entry]:
+    by_id = {item.id: item for item in items}
+    for entry in trace.entries():
+        item = by_id.get(entry.id)
+        if item is None or request_digest(item) != entry.request:
+            raise InputError(
+                f"The suite has no item {entry.id!r} with the picture and question that "
+                f"{trace.path} recorded. Run `record` again."
+            )
+        yield graded(entry, item, trace.header.model, judge)
+
+
+def suite_of(trace: Trace) -> Suite:
+    """The suite that a trace was recorded from, read in the same way."""
+    source, folder = trace.header.suite, trace.path.parent
+    images = None if source.images is None else folder / source.images
+    return read_suite(folder / source.path, fields=source.fields, images=images, task=source.task)
+
+
+def files_of(trace: Trace) -> list[Path]:
+    """The trace, its list of attempts and its suite, none of which an output may replace."""
+    path = trace.path
+    return [path, path.with_name(f"{path.name}.attempts"), path.parent / trace.header.suite.path]
+
+
+def seen_from(trace: Path, path: Path) -> str:
+    """A path that still holds when the trace and its suite move together."""
+    return Path(os.path.relpath(path.resolve(), trace.resolve().parent)).as_posix()
+
+
+def as_line(record: Header | Entry) -> Line:
+    return record.model_dump(mode="json", exclude_defaults=isinstance(record, Entry))
+
+
+def _setup(header: Header) -> object:
+    """All that determines the recorded values. Rules do not."""
+    settings = map(header.policy.settings_for, (*header.policy.tasks, None))
+    asked = [(own.prompt, own.look) for own in settings]
+    return header.model.weights, header.model.precision, header.routes, header.masks, asked

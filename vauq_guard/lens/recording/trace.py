@@ -1,0 +1,232 @@
+"""The trace: all that a model did on a suite, with no picture, question or label in it."""
+
+import itertools
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_serializer,
+    model_validator,
+)
+
+from vauq_guard.errors import InputError, PolicyError
+from vauq_guard.lens.graders.grades import Grade
+from vauq_guard.lens.suites.items import Split
+from vauq_guard.policy.schema import Policy
+from vauq_guard.runner.protocol import Mask, ModelIdentity, Observation, TokenScores, is_finite
+from vauq_guard.scoring.draft import Draft, Sentence
+from vauq_guard.scoring.signals import SIGNALS, signal_value
+from vauq_guard.types import Box
+
+VERSION = 1
+_DECIMALS = 5
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        serialize_by_alias=True,
+        validate_by_name=True,
+    )
+
+
+class RecordedAttempt(_Stored):
+    answer: str
+    truncated: bool = False
+    plain: TokenScores | None = None
+    """None where the model's output was not finite."""
+    masked: tuple[TokenScores | None, ...] = ()
+    """One for each of the entry's masks. A second attempt has only those with the crop's layers."""
+    sentences: tuple[tuple[int, int], ...] = ()
+    """The first token of each and the one after its last, where there are several."""
+    crop: Box | None = None
+    signals: dict[str, float] = {}
+    """Of the whole answer, under the first mask."""
+    grade: Grade | None = None
+
+    @model_validator(mode="after")
+    def _tokens_agree(self) -> Self:
+        passes = [values for values in (self.plain, *self.masked) if values]
+        if not all(p.entropies for p in passes):
+            raise ValueError("an answer has no tokens")
+        if any(not 0 <= a < b <= len(p.entropies) for a, b in self.sentences for p in passes):
+            raise ValueError("a sentence lies outside the answer's tokens")
+        return self
+
+    @classmethod
+    def of(cls, draft: Draft, masks: Sequence[Mask]) -> Self:
+        found = draft.observation
+        if not is_finite(found):
+            return cls(answer=found.answer, truncated=found.truncated, crop=draft.crop)
+        run = [mask for mask in masks if not draft.crop or mask.layers == masks[0].layers]
+        by_mask = dict(zip(run, map(_rounded, found.masked), strict=False))
+        sentences = [(own.tokens.start, own.tokens.stop) for own in draft.sentences]
+        signals = {name: signal_value(name, draft.whole) for name in SIGNALS}
+        return cls(
+            answer=found.answer,
+            truncated=found.truncated,
+            plain=_rounded(found.plain),
+            masked=tuple(map(by_mask.get, masks)),
+            sentences=tuple(sentences) if len(sentences) > 1 else (),
+            crop=draft.crop,
+            signals={
+                name: round(value, _DECIMALS)
+                for name, value in signals.items()
+                if value is not None and math.isfinite(value)
+            },
+        )
+
+    @property
+    def right(self) -> bool:
+        return bool(self.grade and self.grade.right)
+
+    @property
+    def is_scored(self) -> bool:
+        return self.plain is not None and bool(self.answer.strip())
+
+    def draft(self, mask: int = 0) -> Draft:
+        """As the loop had it, under one of the entry's masks. Sentences keep only their tokens."""
+        plain = self.plain or TokenScores((math.nan,), (math.nan,))
+        masked = tuple(filter(None, self.masked[mask : mask + 1]))
+        spans = self.sentences or [(0, len(plain.entropies))]
+        return Draft(
+            Observation(self.answer, self.truncated, plain, masked),
+            tuple(Sentence(0, len(self.answer), range(*span)) for span in spans),
+            crop=self.crop,
+            signals=self.signals,
+        )
+
+
+def _rounded(found: TokenScores) -> TokenScores:
+    return TokenScores(
+        tuple(round(value, _DECIMALS) for value in found.entropies),
+        tuple(round(min(value, 1e4), _DECIMALS) for value in found.surprisals),
+    )
+
+
+class Entry(_Stored):
+    id: str
+    request: str
+    """A hash of the picture and the question."""
+    picture: str
+    split: Split
+    task: str | None = None
+    """The suite's label."""
+    routed: str | None = None
+    """The task that the policy's `match` lists gave."""
+    scene: str | None = None
+    language: str | None = None
+    counterfactual: bool | None = None
+    grid: tuple[int, int] | None = None
+    """The columns and rows of image tokens, by which some families measure their boxes."""
+    attempts: tuple[RecordedAttempt, ...] = Field((), alias="looks")
+    samples: tuple[str, ...] = ()
+    vote: Grade | None = None
+    error: str | None = None
+
+    @property
+    def first_is_right(self) -> bool:
+        return bool(self.attempts) and self.attempts[0].right
+
+
+class SuiteSource(_Stored):
+    """How to read the suite again. Paths are relative to the trace."""
+
+    path: str
+    images: str | None = None
+    fields: dict[str, str] = {}
+    task: str | None = None
+
+
+class Header(_Stored):
+    """A trace's first line."""
+
+    trace: Literal[1]
+    """The format's version."""
+    model: ModelIdentity
+    policy: Policy
+    """The policy that was recorded with. It fixes the routing, the prompts and the resolution."""
+    routes: str
+    """A hash of its `match` lists."""
+    masks: dict[str, tuple[Mask, ...]]
+    """The masks of each task. Questions that match no task are under the empty name."""
+    suite: SuiteSource
+    items: int
+    sentences: bool = False
+    """Whether the attempts say where their sentences lie. The earliest traces do not."""
+
+    @field_serializer("policy")
+    def _as_written(self, policy: Policy) -> dict[str, object]:
+        return policy.model_dump(mode="json", exclude_unset=True)
+
+
+@dataclass(frozen=True)
+class Trace:
+    path: Path
+    header: Header
+
+    @classmethod
+    def open(cls, path: Path) -> "Trace":
+        first = next((line for _, line in _lines(path)), b"")
+        try:
+            fields = json.loads(first)
+            version = fields["trace"]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise InputError(
+                f"{path}:1: this is not a trace. Make one with `vauq-guard record`."
+            ) from None
+        if version != VERSION:
+            raise InputError(
+                f"{path}:1: this release reads traces of version {VERSION}, not {version!r}. "
+                + ("Upgrade vauq-guard." if type(version) is int else "A version is a number.")
+            )
+        try:
+            return cls(path, Header.model_validate(fields))
+        except (ValidationError, PolicyError) as error:
+            raise _damaged(path, 1, error) from None
+
+    def entries(self) -> Iterator[Entry]:
+        """One at a time, since a large trace would fill the memory with its per-token values."""
+        ids: set[str] = set()
+        splits: dict[str, Split] = {}
+        for number, line in itertools.islice(_lines(self.path), 1, None):
+            try:
+                entry = Entry.model_validate_json(line)
+            except ValidationError as error:
+                if not line.endswith(b"\n"):  # a recording that was killed, or is still running
+                    return
+                raise _damaged(self.path, number, error) from None
+            masks = self.header.masks.get(entry.routed or "")
+            if not masks or any(k.plain and len(k.masked) != len(masks) for k in entry.attempts):
+                raise _damaged(self.path, number, "it does not fit the first line's masks")
+            if entry.id in ids:
+                raise _damaged(self.path, number, f"the id {entry.id!r} is repeated")
+            if splits.setdefault(entry.picture, entry.split) != entry.split:
+                raise _damaged(self.path, number, "its picture is in two splits")
+            ids.add(entry.id)
+            yield entry
+
+
+def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    try:
+        with path.open("rb") as file:
+            yield from (pair for pair in enumerate(file, start=1) if pair[1].strip())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _damaged(path: Path, number: int, cause: object) -> InputError:
+    if isinstance(cause, ValidationError):
+        first = cause.errors()[0]
+        cause = ": ".join([*map(str, first["loc"]), first["msg"]])
+    return InputError(f"{path}:{number}: the trace is damaged: {str(cause).rstrip('.')}.")

@@ -1,0 +1,1 @@
+"""The acceptance test, on the test split."""

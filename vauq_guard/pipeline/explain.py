@@ -1,0 +1,145 @@
+"""One picture of a decision: the attention, the mask, the crop and the numbers."""
+
+import contextlib
+import functools
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from vauq_guard.images.attention import AttentionMap, heat_map
+from vauq_guard.pipeline.state import RequestState
+from vauq_guard.runner.protocol import is_finite
+from vauq_guard.types import FieldScore, Result, SentenceScore, Step
+
+_PANEL = 360
+_MARGIN = 20
+_WIDTH = 3 * _PANEL + 4 * _MARGIN
+_MOST_LINES = 6
+_MOST_PARTS = 40
+_INK, _FAINT = "#1b1f24", "#59636e"
+_COLOURS = {"accept": "#1a7f37", "refuse": "#cf222e", "reobserve": "#0969da", "escalate": "#9a6700"}
+# Pillow's own font has no Chinese, so a system font that has it goes first.
+_FONTS = ("NotoSansCJK-Regular.ttc", "PingFang.ttc", "msyh.ttc", "DejaVuSans.ttf", "Arial.ttf")
+
+_Panel = tuple[str, Image.Image]
+
+
+def draw_explanation(state: RequestState, result: Result) -> Image.Image:
+    rows = [_text(state.request.question, 22, _INK)]
+    for number, step in enumerate(result.steps):
+        panels = _panels(state, number)
+        rows += [_panel_row(panels[start : start + 3]) for start in range(0, len(panels), 3)]
+        rows += _step_rows(number + 1, step)
+    shown = result.message if result.answer is None else result.answer
+    rows.append(_text(f"{result.action.upper()}: {shown}", 22, _COLOURS[result.action]))
+    if result.reason != result.steps[-1].reason:
+        rows.append(_text(result.reason.removeprefix(result.steps[-1].reason), 16, _FAINT))
+
+    page = Image.new("RGB", (_WIDTH, sum(row.height for row in rows) + 2 * _MARGIN), "white")
+    top = _MARGIN
+    for row in rows:
+        page.paste(row, (0, top))
+        top += row.height
+    return page
+
+
+def _step_rows(number: int, step: Step) -> list[Image.Image]:
+    draft = "not shown" if step.answer is None else f'"{step.answer}"'
+    if len(step.sentences) > 1:
+        rows = [_text(f"Attempt {number}, draft, by sentence:", 18, _INK)]
+        for index, part in enumerate(step.sentences[:_MOST_PARTS], start=1):
+            words = step.answer[part.start : part.end] if step.answer else f"Sentence {index}"
+            rows.append(_part_row(words, part))
+    else:
+        rows = [_text(f"Attempt {number}, draft: {draft}", 18, _INK)]
+    rows += [_part_row(path, part) for path, part in list(step.fields.items())[:_MOST_PARTS]]
+    if step.score:
+        shown = step.score.model_dump(exclude_defaults=True, exclude_none=True)
+        numbers = [f"{name.replace('_', ' ')} {value:.3f}" for name, value in shown.items()]
+        rows.append(_text(",  ".join(numbers), 16, _INK))
+    return [*rows, _text(step.reason, 16, _COLOURS[step.action])]
+
+
+def _part_row(words: str, part: FieldScore | SentenceScore) -> Image.Image:
+    """The action is written out too, for those who cannot tell the colours apart."""
+    return _text(f"[{part.action}, vauq {part.score.vauq:.2f}] {words}", 18, _COLOURS[part.action])
+
+
+def _panels(state: RequestState, number: int) -> list[_Panel]:
+    """The first attempt shows every picture. The second shows the crop alone."""
+    if number >= len(state.drafts) or not is_finite(state.drafts[number].observation):
+        return []
+    maps, last = state.drafts[number].observation.attention, state.drafts[-1]
+    if number:
+        crop = state.pictures[last.image_index or 0].pixels().crop(last.crop)
+        return _three_views("Crop", _fitted(crop), maps[-1])
+    panels = []
+    for index, (picture, own) in enumerate(zip(state.pictures, maps, strict=False)):
+        pixels = picture.pixels()
+        views = _three_views(f"Picture {index + 1}", _fitted(pixels), own)
+        if last.crop and last.image_index == index:
+            title, plain = views[0]
+            box = [edge * plain.width / pixels.width for edge in last.crop]
+            ImageDraw.Draw(plain).rectangle(box, outline=_COLOURS["reobserve"], width=3)
+            views[0] = f"{title}, with the crop", plain
+        panels += views
+    return panels
+
+
+def _three_views(title: str, image: Image.Image, found: AttentionMap) -> list[_Panel]:
+    heat = heat_map(found)
+    # The square root keeps a few attention sinks from hiding everything else.
+    levels = Image.fromarray((255 * np.sqrt(heat / max(heat.max(), 1e-30))).astype(np.uint8))
+    levels = levels.resize(image.size, Image.Resampling.BILINEAR)
+    colours = ImageOps.colorize(levels, black="#000030", mid="#c0307a", white="#ffff60")
+    attended = Image.blend(image.convert("L").convert("RGB"), colours, 0.65)
+
+    masked = image.copy()
+    canvas = ImageDraw.Draw(masked, "RGBA")
+    for cell in found.cells[found.masked] * np.tile(image.size, 2):
+        canvas.rectangle(cell.tolist(), fill=(40, 40, 40, 225))
+    hidden = f"Masked: {found.masked.sum()} of {len(found.masked)} image tokens"
+    return [(title, image), ("The answer's attention", attended), (hidden, masked)]
+
+
+def _fitted(image: Image.Image) -> Image.Image:
+    scale = _PANEL / max(image.size)
+    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+    return image.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
+
+
+def _panel_row(panels: list[_Panel]) -> Image.Image:
+    caption = 32
+    row = Image.new("RGB", (_WIDTH, caption + panels[0][1].height + _MARGIN // 2), "white")
+    for index, (title, image) in enumerate(panels):
+        left = _MARGIN + index * (_PANEL + _MARGIN)
+        ImageDraw.Draw(row).text((left, 8), title, _FAINT, _font(15))
+        row.paste(image, (left, caption))
+    return row
+
+
+def _text(text: str, size: int, colour: str) -> Image.Image:
+    lines: list[str] = []
+    font, rest = _font(size), " ".join(text[:2000].split())
+    while rest and len(lines) < _MOST_LINES:
+        end = min(len(rest), 200)
+        while font.getlength(rest[:end]) > _WIDTH - 3 * _MARGIN:
+            space = rest.rfind(" ", 0, end)
+            end = space if space > 0 else end - 1
+        lines.append(rest[:end])
+        rest = rest[end:].lstrip()
+    if rest:
+        lines[-1] += "..."
+    line_height = round(size * 1.4)
+    row = Image.new("RGB", (_WIDTH, line_height * len(lines) + 6), "white")
+    for index, line in enumerate(lines):
+        ImageDraw.Draw(row).text((_MARGIN, index * line_height), line, colour, font)
+    return row
+
+
+@functools.cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    for name in _FONTS:
+        with contextlib.suppress(OSError):
+            return ImageFont.truetype(name, size)
+    return ImageFont.load_default(size)

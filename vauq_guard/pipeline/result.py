@@ -1,0 +1,88 @@
+"""From a request's steps to its result and its log events."""
+
+import logging
+from typing import Any
+
+import structlog
+
+from vauq_guard.pipeline.escalation import Escalation
+from vauq_guard.pipeline.state import RequestState
+from vauq_guard.types import FieldScore, Result, Step, ToolCall
+
+
+def result_of(state: RequestState, model: str, escalation: Escalation | None) -> Result:
+    last, given = state.steps[-1], state.given
+    answer, answered_by, reason = None, None, last.reason
+    calls: tuple[ToolCall, ...] = ()
+    if escalation:
+        answer, answered_by, calls = escalation.answer, escalation.answered_by, escalation.calls
+        reason = " ".join(filter(None, [reason, escalation.summary, escalation.detail]))
+    elif last.action == "accept":
+        calls = given.calls if given else last.tool_calls
+        answer = "" if calls else given.text if given else last.answer
+        answered_by = (given and given.author) or model
+    certificate = state.settings.certificate
+    if (
+        (certificate or given)
+        and state.why_uncertified
+        and (last.action == "accept" or state.settings.require_certified)
+    ):
+        reason += f" It is uncertified: {state.why_uncertified}."
+    covering = certificate if last.action == "accept" and not state.why_uncertified else None
+    _log_decisions(state, model, escalation)
+    return Result.model_validate(
+        {
+            "action": last.action,
+            "answer": answer,
+            "answered_by": answered_by,
+            "message": state.settings.refusal_message if answer is None else None,
+            "reason": reason,
+            "task": state.task,
+            "certified": covering is not None,
+            "max_error": covering.max_error if covering else None,
+            "score": last.score,
+            "steps": state.steps,
+            "tool_calls": calls,
+            "fields": _shown_fields(last) if answer is None or not escalation else {},
+            "sentences": last.sentences if answer is None or not escalation else (),
+            "input_tokens": sum(d.observation.prompt_tokens for d in state.drafts),
+            "output_tokens": sum(len(d.observation.plain.entropies) for d in state.drafts),
+        }
+    )
+
+
+def _shown_fields(step: Step) -> dict[str, FieldScore]:
+    """A receipt's date is of use without its total. Half of a tool call is not."""
+    hidden = step.without_drafts().fields
+    return {
+        path: own if own.action == "accept" and not step.tool_calls else hidden[path]
+        for path, own in step.fields.items()
+    }
+
+
+def _log_decisions(state: RequestState, model: str, escalation: Escalation | None) -> None:
+    """Events hold numbers and our own words: never a picture, a question or a draft."""
+    logger = _logger()
+    for number, step in enumerate(state.steps, start=1):
+        fields: dict[str, Any] = step.score.model_dump(exclude_defaults=True) if step.score else {}
+        if escalation and step.action == "escalate":
+            fields |= {"escalation": escalation.summary, "answered_by": escalation.answered_by}
+        logger.info(
+            "vauq.decision",
+            action=step.action,
+            reason=step.reason,
+            task=state.task,
+            look=number,
+            model=model,
+            **fields,
+        )
+
+
+def _logger() -> Any:
+    if structlog.is_configured():
+        return structlog.get_logger("vauq_guard")
+    # Left to itself, structlog would print into the application's standard output.
+    return structlog.wrap_logger(
+        logging.getLogger("vauq_guard"),
+        processors=[structlog.processors.LogfmtRenderer(key_order=["event"])],
+    )

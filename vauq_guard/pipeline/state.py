@@ -1,0 +1,109 @@
+"""One request on its way through the loop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Self
+
+from vauq_guard.images.budget import check_request_pixels
+from vauq_guard.images.load import Picture
+from vauq_guard.policy.certificate import why_uncertified
+from vauq_guard.policy.schema import Policy
+from vauq_guard.policy.settings import Settings
+from vauq_guard.runner.protocol import Mask, Message, ModelIdentity
+from vauq_guard.scoring.draft import Draft
+from vauq_guard.structured_output.output_format import OutputFormat, calls_as_text
+from vauq_guard.types import ImageSource, Request, Step, ToolCall, Turn
+
+
+@dataclass(frozen=True)
+class GivenAnswer:
+    """An answer from elsewhere, which is scored in place of the model's own."""
+
+    content: str | tuple[ToolCall, ...]
+    author: str | None = None
+    cut_off: bool = False
+    """Whether its author stopped before its end."""
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return () if isinstance(self.content, str) else self.content
+
+    @property
+    def text(self) -> str:
+        return self.content.strip() if isinstance(self.content, str) else calls_as_text(self.calls)
+
+
+@dataclass(eq=False, kw_only=True)
+class LoopState:
+    """All that deciding needs. A replayed request has no more than this."""
+
+    settings: Settings
+    why_uncertified: str | None
+    """Why no certificate covers an accepted answer, or None where one does."""
+    has_picture: bool = True
+    output_format: OutputFormat = field(default_factory=OutputFormat)
+    given: GivenAnswer | None = None
+    second_attempt: bool | None = None
+    """Whether to make one, whatever the rules say. Recording and `Guard.score` set it."""
+    steps: list[Step] = field(default_factory=list)
+    drafts: list[Draft] = field(default_factory=list)
+    """One for each step that needed the model."""
+
+
+@dataclass(eq=False, kw_only=True)
+class RequestState(LoopState):
+    """A live request, with its pictures read."""
+
+    request: Request
+    task: str | None
+    messages: tuple[Message, ...]
+    """The conversation as the user gave it."""
+    masks: tuple[Mask, ...]
+    """The policy's own. A recording adds those that calibration may choose."""
+
+    @classmethod
+    def open(
+        cls,
+        request: Request,
+        policy: Policy,
+        model: ModelIdentity,
+        read: Callable[[ImageSource, int], Picture],
+    ) -> Self:
+        task = task_for(policy, request)
+        settings = policy.settings_for(task)
+        if request.max_tokens and request.max_tokens < settings.look.max_new_tokens:
+            shorter = settings.look.model_copy(update={"max_new_tokens": request.max_tokens})
+            settings = settings.model_copy(update={"look": shorter})
+        asked = Turn(role="user", text=request.question, images=request.images)
+        messages: list[Message] = []
+        count = 0
+        for turn in (*request.history, asked, *request.tool_turns):
+            pictures = tuple(read(source, n) for n, source in enumerate(turn.images, count + 1))
+            messages.append(Message(turn.role, turn.text, pictures, turn.tool_calls))
+            count += len(pictures)
+        check_request_pixels([own for message in messages for own in message.pictures])
+        return cls(
+            request=request,
+            task=task,
+            settings=settings,
+            messages=tuple(messages),
+            masks=(Mask(settings.score.mask_ratio, settings.score.layers),),
+            has_picture=count > 0,
+            output_format=OutputFormat.of(request),
+            why_uncertified=why_uncertified(policy, task, model)
+            or policy.why_uncovered(request, task),
+        )
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [picture for message in self.messages for picture in message.pictures]
+
+
+def task_for(policy: Policy, request: Request) -> str | None:
+    """The task that the request names, in any letter case, or else the one that routing gives."""
+    if request.task is None:
+        # A task's instruction and thresholds are for an answer in words.
+        return policy.route(request.question) if OutputFormat.of(request).allows_text else None
+    typed = request.task.strip().casefold()
+    alike = [name for name in policy.tasks if name.casefold() == typed]
+    return alike[0] if len(alike) == 1 else request.task

@@ -1,0 +1,112 @@
+"""From a draft to a step: its fields or sentences are scored, and the worst one decides."""
+
+from collections.abc import Callable
+from functools import partial
+
+from vauq_guard.pipeline.state import LoopState
+from vauq_guard.policy.decide import Decision, decide, decide_without_picture, worst_of
+from vauq_guard.runner.protocol import Observation, TokenScores, is_finite
+from vauq_guard.scoring.draft import Draft, Span, tokens_within
+from vauq_guard.scoring.risk import risk_of
+from vauq_guard.scoring.vauq import disagreement, vauq_score
+from vauq_guard.structured_output.output_format import Contents, MalformedError
+from vauq_guard.types import FieldScore, Score, SentenceScore, Step
+
+
+def step_without_model(state: LoopState) -> Step | None:
+    """With no picture, the model is needed only to write an answer that will be accepted."""
+    if state.given and not (state.has_picture and state.given.text):
+        return step_for(state, Draft.of(Observation(state.given.text, False, TokenScores((), ()))))
+    if state.has_picture or (decision := decide_without_picture(state.settings)).action == "accept":
+        return None
+    return Step(answer=None, score=None, **vars(decision))
+
+
+def step_for(state: LoopState, draft: Draft) -> Step:
+    observation, given = draft.observation, state.given
+    step = partial(
+        Step,
+        answer=observation.answer,
+        truncated=observation.truncated or bool(given and given.cut_off),
+        image_index=draft.image_index,
+        crop=draft.crop,
+    )
+    try:
+        if not observation.answer.strip() and (state.has_picture or not given):
+            raise MalformedError("it is empty")
+        contents = state.output_format.read(observation.answer, len(given.calls) if given else None)
+    except MalformedError as error:
+        return step(score=None, **vars(_unusable(state, observation, str(error))))
+    if not is_finite(observation):
+        return step(score=None, tool_calls=contents.calls, **vars(decide(state.settings, None)))
+    if not state.has_picture:
+        decision = decide_without_picture(state.settings)
+        return step(score=None, tool_calls=contents.calls, **vars(decision))
+    if contents.values:
+        return _by_field(state, draft, contents, step)
+    return _by_sentence(state, draft, step)
+
+
+def _by_field(
+    state: LoopState, draft: Draft, contents: Contents, step: Callable[..., Step]
+) -> Step:
+    values = contents.values
+    spans = (Span(draft, tokens_within(draft.observation, v.start, v.end)) for v in values)
+    decided = [_decide_span(state, span, forced=True) for span in spans]
+    fields = {
+        value.path: FieldScore(score=score, action=decision.action, value=value.value)
+        for value, (score, decision) in zip(values, decided, strict=True)
+    }
+    score, decision = decided[worst := worst_of(decided)]
+    reason = f"The worst field is {values[worst].path}. {decision.reason}"
+    return step(
+        score=score, action=decision.action, reason=reason, fields=fields, tool_calls=contents.calls
+    )
+
+
+def _by_sentence(state: LoopState, draft: Draft, step: Callable[..., Step]) -> Step:
+    score, decision = whole = _decide_span(state, draft.whole)
+    spans = (Span(draft, sentence.tokens) for sentence in draft.sentences)
+    decided = [whole if span.is_whole else _decide_span(state, span) for span in spans]
+    sentences = [
+        SentenceScore(start=sentence.start, end=sentence.end, score=own, action=verdict.action)
+        for sentence, (own, verdict) in zip(draft.sentences, decided, strict=True)
+    ]
+    if state.settings.decide_on == "worst_sentence" and len(decided) > 1:
+        decision = decided[worst := worst_of(decided)][1]
+        reason = f"The worst sentence is number {worst + 1} of {len(decided)}. {decision.reason}"
+        decision = Decision(decision.action, reason)
+    return step(score=score, sentences=sentences, **vars(decision))
+
+
+def _decide_span(state: LoopState, span: Span, *, forced: bool = False) -> tuple[Score, Decision]:
+    settings, after_crop = state.settings, bool(state.steps)
+    model = (settings.risk_after_reobserve if after_crop else None) or settings.risk
+    score = vauq_score(
+        span.entropy,
+        span.masked_entropy,
+        settings.score.alpha,
+        disagreement=disagreement(span) if forced or state.given else 0.0,
+        risk=risk_of(model, span) if model else None,
+    )
+    return score, decide(
+        settings,
+        score,
+        truncated=span.draft.observation.truncated,
+        cut_off=bool(state.given and state.given.cut_off),
+        after_crop=after_crop,
+        certified=state.why_uncertified is None,
+    )
+
+
+def _unusable(state: LoopState, observation: Observation, cause: str) -> Decision:
+    """Whatever the rules say, it is not accepted. It goes where the last rule sends answers."""
+    settings = state.settings
+    escalates = settings.rules[-1].action == "escalate"
+    reason = f"The answer cannot be used: {cause}."
+    if observation.truncated:
+        reason += f" It reached max_new_tokens {settings.look.max_new_tokens}."
+    cut_short = observation.truncated or (state.given and state.given.cut_off)
+    if cut_short and settings.on_truncated != "score":
+        escalates = settings.on_truncated == "escalate"
+    return Decision("escalate" if escalates else "refuse", reason)

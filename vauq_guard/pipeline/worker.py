@@ -1,0 +1,113 @@
+"""One thread owns the model, and batches whatever arrives."""
+
+import contextlib
+import itertools
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future, InvalidStateError
+from functools import partial
+
+from vauq_guard.errors import ClosedError, GuardError, ModelError, QueueFullError
+from vauq_guard.pipeline.loop import run_loop
+from vauq_guard.pipeline.model_calls import ask_model
+from vauq_guard.pipeline.state import RequestState
+from vauq_guard.runner.protocol import AbandonedError, Runner
+
+_LINGER_SECONDS = 0.002  # lets callers that start together share a batch
+_CLOSE_SECONDS = 10.0
+
+
+class Worker:
+    """Futures stay pending while they run, so that a caller can cancel at any time."""
+
+    def __init__(self, runner: Runner, batch_size: int, max_queue: int) -> None:
+        self._runner: Runner | None = runner
+        self._batch_size, self._max_queue = batch_size, max_queue
+        self._changed = threading.Condition()
+        self._waiting: dict[Future[RequestState], RequestState] = {}
+        self._running: dict[RequestState, Future[RequestState]] = {}
+        self._thread: threading.Thread | None = None
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    def submit(self, states: Sequence[RequestState]) -> list[Future[RequestState]]:
+        """Queue the requests side by side. The future of one that finds no place has failed."""
+        futures: list[Future[RequestState]] = [Future() for _ in states]
+        with self._changed:
+            for future, state in zip(futures, states, strict=True):
+                if self._runner is None:
+                    future.set_exception(ClosedError("The guard is closed."))
+                elif len(self._waiting) >= self._max_queue:
+                    future.set_exception(
+                        QueueFullError(
+                            f"The guard's queue is full: {self._max_queue} requests are waiting. "
+                            "Try again later, or raise max_queue."
+                        )
+                    )
+                else:
+                    self._waiting[future] = state
+                    future.add_done_callback(self._forget)
+            if self._waiting and not (self._thread and self._thread.is_alive()):
+                self._thread = threading.Thread(target=self._serve, name="vauq-guard", daemon=True)
+                self._thread.start()
+            self._changed.notify()
+        return futures
+
+    def close(self) -> None:
+        """Fail what is unanswered, and let go of the model."""
+        with self._changed:
+            self._runner = None
+            unanswered = [*self._waiting, *self._running.values()]
+            self._changed.notify()
+        for future in unanswered:
+            _settle(future, ClosedError("The guard was closed before it answered."))
+        # Python aborts if it exits while a daemon thread is inside torch, so wait for the next
+        # checkpoint. The limit is for a model that hangs.
+        if self._thread and self._thread is not threading.current_thread():
+            self._thread.join(_CLOSE_SECONDS)
+
+    def _forget(self, future: Future[RequestState]) -> None:
+        with self._changed:
+            self._waiting.pop(future, None)
+
+    def _serve(self) -> None:
+        while runner := self._take_batch():
+            try:
+                self._run_batch(runner)
+            except AbandonedError:
+                pass
+            except BaseException as error:  # whatever it is, the callers must not wait for ever
+                failure = ModelError(f"The guard failed: {type(error).__name__}: {error}")
+                failure.__cause__ = error
+                for future in self._running.values():
+                    _settle(future, failure)
+            self._running = {}
+
+    def _take_batch(self) -> Runner | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._runner is None)
+            while len(self._waiting) < self._batch_size and self._changed.wait(_LINGER_SECONDS):
+                pass
+            taken = list(itertools.islice(self._waiting, self._batch_size))
+            self._running = {self._waiting.pop(future): future for future in taken}
+            return self._runner
+
+    def _run_batch(self, runner: Runner) -> None:
+        futures = self._running
+
+        def checkpoint() -> None:
+            if all(future.done() for future in futures.values()):
+                raise AbandonedError
+
+        for state, error in run_loop(list(futures), partial(ask_model, runner, checkpoint)):
+            _settle(futures[state], error or state)
+
+
+def _settle(future: Future[RequestState], outcome: RequestState | GuardError) -> None:
+    with contextlib.suppress(InvalidStateError):  # cancelled, or failed by close()
+        if isinstance(outcome, GuardError):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)

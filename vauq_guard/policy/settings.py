@@ -1,0 +1,213 @@
+"""What a policy may say. The docstrings are the descriptions in the JSON Schema."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictStr,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+
+from vauq_guard import limits
+from vauq_guard.scoring.draft import answer_key
+from vauq_guard.scoring.signals import SIGNALS
+from vauq_guard.types import Score
+
+_ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+_Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+_Entropy = Annotated[_Number, Field(ge=0)]
+_Fraction = Annotated[_Number, Field(ge=0, le=1)]
+_Count = Annotated[int, Field(strict=True, ge=1)]
+Words = Annotated[StrictStr, Field(pattern=r"\S")]
+Bounds = Mapping[str, tuple[float | None, float | None]]
+if TYPE_CHECKING:
+    _Signal = str
+else:
+    _Signal = Literal[tuple(SIGNALS)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+
+class PromptSettings(_Section):
+    system: Words | None = None
+    """The system prompt. A request's own one follows it."""
+    instruction: Words | None = None
+    """Words added after the user's question."""
+
+
+class LookSettings(_Section):
+    max_image_tokens: _Count | None = None
+    """A ceiling for each picture. Left out, the model's own resolution applies."""
+    max_new_tokens: _Count = Field(128, le=limits.MAX_NEW_TOKENS)
+    """The longest answer, its end token included."""
+    strip_height: _Number = Field(0.6, gt=0, le=10)
+    """The height of the crop of a tall picture, such as a receipt, in widths of the picture."""
+
+
+class ScoreSettings(_Section):
+    alpha: _Number = Field(1.0, ge=0, le=1000)
+    """The weight of image information. 0 gives plain entropy."""
+    mask_ratio: _Number = Field(0.4, gt=0, le=1)
+    """The fraction of image tokens to hide. 1 gives the blank-image variant."""
+    layers: tuple[_Fraction, _Fraction] = (0.3125, 0.78125)
+    """The layers whose attention ranks the image tokens, as fractions of the depth."""
+
+    @field_validator("layers")
+    @classmethod
+    def _ascending(cls, layers: tuple[float, float]) -> tuple[float, float]:
+        if layers[0] >= layers[1]:
+            raise ValueError("the first fraction must be below the second. Write, say, [0.3, 0.8]")
+        return layers
+
+
+class RiskModel(_Section):
+    """The log odds that an answer is wrong: the bias, its weighted signals, and its offset."""
+
+    bias: _Number
+    weights: dict[_Signal, _Number] = {}
+    answers: dict[StrictStr, _Number] = {}
+    """Offsets for answers that come often, in lower case and without punctuation."""
+
+    @field_validator("answers")
+    @classmethod
+    def _as_looked_up(cls, answers: dict[str, float]) -> dict[str, float]:
+        for answer in answers:
+            if answer != (key := answer_key(answer)):
+                raise ValueError(f"no answer would get the offset of {answer!r}. Write {key!r}")
+        return answers
+
+
+class EscalationSettings(_Section):
+    timeout: _Number = Field(60.0, gt=0, le=86_400)
+    """Seconds to wait for the target, over all attempts."""
+    attempts: _Count = Field(3, le=10)
+    """How often to call a target whose failures are transient."""
+
+
+class Rule(_Section):
+    """Matches a score that is within all of its bounds, the bounds themselves included."""
+
+    min_vauq: _Number | None = None
+    max_vauq: _Number | None = None
+    min_entropy: _Entropy | None = None
+    max_entropy: _Entropy | None = None
+    min_masked_entropy: _Entropy | None = None
+    max_masked_entropy: _Entropy | None = None
+    min_image_information: _Number | None = None
+    max_image_information: _Number | None = None
+    min_disagreement: _Entropy | None = None
+    max_disagreement: _Entropy | None = None
+    min_risk: _Fraction | None = None
+    max_risk: _Fraction | None = None
+    action: Annotated[Literal["accept", "refuse", "reobserve", "escalate"], _ANY_CASE]
+
+    @model_validator(mode="after")
+    def _no_blank_bound(self) -> Self:
+        # A bound that was left blank would turn the rule into one that matches more.
+        if blank := sorted(name for name in self.model_fields_set if getattr(self, name) is None):
+            raise ValueError(f"'{blank[0]}' has no value. Give it a number, or remove it")
+        return self
+
+    @property
+    def bounds(self) -> Bounds:
+        pairs = {
+            f: (getattr(self, f"min_{f}"), getattr(self, f"max_{f}")) for f in Score.model_fields
+        }
+        return {name: pair for name, pair in pairs.items() if pair != (None, None)}
+
+
+Rules = Annotated[tuple[Rule, ...], Field(min_length=1, max_length=limits.MAX_RULES)]
+
+
+class Certificate(_Section):
+    """Written by `vauq-guard calibrate`. Any edit to it, or to what it covers, voids it."""
+
+    max_error: _Number = Field(gt=0, lt=1)
+    """At most this fraction of the accepted answers is wrong."""
+    confidence: _Number = Field(gt=0, lt=1)
+    model: StrictStr
+    revision: StrictStr | None = None
+    weights: StrictStr
+    """A fingerprint of the model's weights."""
+    precisions: tuple[StrictStr, ...]
+    pictures: _Count
+    """The size of the calibration sample, which has one question for each picture."""
+    accepted: _Count
+    wrong: int = Field(strict=True, ge=0)
+    sample: StrictStr
+    """A hash of those pictures."""
+    attempts: _Count = 1
+    """How many different calibrations have been tested on them."""
+    judge: StrictStr | None = None
+    """The model that graded open answers, where the grades are model-labelled."""
+    deciles: tuple[_Number, ...] | None = Field(None, min_length=9, max_length=9)
+    """Of the first attempt's vauq on that sample, by which a server tells drift."""
+    seal: StrictStr
+    """A hash of the fields above, the routing, and every setting that decides."""
+
+
+class Settings(_Section):
+    """All that applies to one request."""
+
+    prompt: PromptSettings = PromptSettings()
+    look: LookSettings = LookSettings()
+    score: ScoreSettings = ScoreSettings()
+    risk: RiskModel | None = None
+    """Written by `vauq-guard calibrate`. Without it, a score has no risk."""
+    risk_after_reobserve: RiskModel | None = None
+    """For the second look. Left out, `risk` applies to both."""
+    rules: Rules = ()
+    """The first match wins. The last rule has no condition."""
+    after_reobserve: Rules | None = None
+    """The rules for the second look. Needed where a rule says reobserve."""
+    decide_on: Annotated[Literal["answer", "worst_sentence"], _ANY_CASE] = "answer"
+    """With worst_sentence, the rules must accept each sentence on its own score."""
+    no_image: Annotated[Literal["pass", "refuse", "escalate"], _ANY_CASE] = "pass"
+    """For a request with no picture. With pass it is accepted, with no score, uncertified."""
+    on_truncated: Annotated[Literal["refuse", "escalate", "score"], _ANY_CASE] = "refuse"
+    """For an answer that reached max_new_tokens. With score, the rules decide as usual."""
+    require_certified: StrictBool = False
+    """Refuse whatever would be accepted without a certificate."""
+    refusal_message: Words = "I can't answer that reliably."
+    """Shown in place of an answer."""
+    escalation: EscalationSettings = EscalationSettings()
+    certificate: Certificate | None = None
+    """The one setting that a task does not inherit."""
+
+    @property
+    def reobserves(self) -> bool:
+        return any(rule.action == "reobserve" for rule in self.rules)
+
+    @field_serializer("rules", "after_reobserve")
+    def _as_written(self, rules: tuple[Rule, ...] | None) -> list[dict[str, Any]] | None:
+        return None if rules is None else [rule.model_dump(exclude_none=True) for rule in rules]
+
+
+class Task(Settings):
+    """Settings for one kind of question. Whatever it leaves out comes from the top level."""
+
+    match: tuple[Words, ...] = ()
+    """Literal phrases, compared without case with the question."""
+    forms: tuple[Words, ...] = ()
+    """Templates for the whole question, with (a|b), [optional] and <a list from words>."""
+
+
+def merged(base: Settings, task: Task) -> Settings:
+    """The top level, with the task's own values over it."""
+    values = {name: getattr(base, name) for name in Settings.model_fields}
+    values["certificate"] = task.certificate
+    for name in task.model_fields_set - {"match", "forms", "certificate"}:
+        own = getattr(task, name)
+        if isinstance(own, _Section) and not isinstance(own, RiskModel):
+            own = values[name].model_copy(update=own.model_dump(exclude_unset=True))
+        values[name] = own
+    return Settings.model_construct(**values)

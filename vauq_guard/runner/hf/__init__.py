@@ -1,0 +1,1 @@
+"""Runs a transformers model. This is the only package that imports torch and transformers."""

@@ -1,0 +1,56 @@
+"""Attention through SDPA, and the few rows of it that the score needs."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from vauq_guard.runner.hf.decoder import Layer
+
+_ROWS_AT_ONCE = 128
+
+
+def visibility(keys: Tensor, queries: Tensor, horizons: Tensor, window: int | None) -> Tensor:
+    """Which key slots each query slot attends to: queries x keys."""
+    visible = keys <= horizons[:, None]
+    return visible if window is None else visible & (keys > queries[:, None] - window)
+
+
+def as_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """SDPA would otherwise convert the mask again in every layer."""
+    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
+
+
+def attend_span(layer: Layer, queries: Tensor, stored: Tensor, bias: Tensor | None) -> Tensor:
+    """Many tokens of one row. With no bias, they are all of its tokens, in causal order."""
+    tokens, key_heads = len(queries), stored.shape[1]
+    # Each key head is a batch entry that its query heads share: no copy, and every kernel takes it.
+    grouped = queries.view(tokens, key_heads, -1, layer.head_size).permute(1, 2, 0, 3)
+    keys, values = stored.unsqueeze(2).expand(-1, -1, grouped.shape[1], -1, -1).unbind()
+    attended = scaled_dot_product_attention(
+        grouped, keys, values, bias, is_causal=bias is None, scale=layer.scale
+    )
+    return attended.permute(2, 0, 1, 3).flatten(1)
+
+
+def attend_step(layer: Layer, queries: Tensor, stored: Tensor, bias: Tensor | None) -> Tensor:
+    """One token of each row. The query heads of a key head take the place of a sequence."""
+    keys, values = stored.unbind()
+    grouped = queries.view(len(queries), keys.shape[1], -1, layer.head_size)
+    return scaled_dot_product_attention(grouped, keys, values, bias, scale=layer.scale)
+
+
+def mean_attention(layer: Layer, queries: Tensor, keys: Tensor) -> Tensor:
+    """The attention that each key gets from the last tokens, averaged over them and the heads."""
+    key_heads, length, _ = keys.shape
+    slots = torch.arange(length, device=keys.device)
+    transposed = keys.float().mT
+    total = torch.zeros(length, device=keys.device)
+    answer_slots = slots[length - len(queries) :]
+    for rows, own in zip(
+        torch.split(queries, _ROWS_AT_ONCE), torch.split(answer_slots, _ROWS_AT_ONCE), strict=True
+    ):
+        grouped = rows.float().transpose(0, 1).reshape(key_heads, -1, layer.head_size)
+        logits = (grouped @ transposed).mul_(layer.scale).view(-1, len(rows), length)
+        logits.masked_fill_(~visibility(slots, own, own, layer.window), -torch.inf)
+        total += logits.softmax(-1).sum(dim=(0, 1))
+    return total / (queries.shape[0] * queries.shape[1])

@@ -1,0 +1,195 @@
+"""Conversations as token ids, with users' text kept as text."""
+
+import functools
+import itertools
+import re
+import secrets
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from tokenizers import AddedToken, Tokenizer
+
+from vauq_guard.errors import InputError, ModelError
+from vauq_guard.runner.prompting import with_instructions, without_tool_roles
+from vauq_guard.runner.protocol import Message
+from vauq_guard.structured_output.output_format import OutputFormat, calls_as_text
+from vauq_guard.types import Tool, ToolCall
+
+_CALL_TAG = "<tool_call>"
+_TOOL_TAGS = (_CALL_TAG, "</tool_call>", "<tool_response>", "</tool_response>")
+_NUMBERS = "zero one two three four five six seven eight nine"
+_DIGITS = {word: str(digit) for digit, word in enumerate(_NUMBERS.split())}
+_TEXT = OutputFormat()
+
+
+class ChatTokenizer:
+    """Gives the processor's own ids, except that a control token in a message stays text.
+
+    A private copy of the tokenizer reads control tokens as plain characters, and knows each one
+    under a secret alias. Only what the template wrote is turned into aliases. The prompt is still
+    tokenized in one piece, so merges across the edges of a message are the usual ones.
+    """
+
+    def __init__(self, processor: Any, image_token_id: int) -> None:
+        if not processor.chat_template:
+            raise ModelError("The processor has no chat template. Use the model's instruct form.")
+        self._processor = processor
+        self._tokenizer = Tokenizer.from_str(self.source())
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        tags = [tag for tag in _TOOL_TAGS if self._tokenizer.token_to_id(tag) is not None]
+        self._tokenizer.add_special_tokens([self._tokenizer.id_to_token(image_token_id), *tags])
+        self._tokenizer.encode_special_tokens = True
+
+        self._secret = secrets.token_hex(8)
+        controls = {
+            token_id: token
+            for token_id, token in self._tokenizer.get_added_tokens_decoder().items()
+            if token.special
+        }
+        self._aliases = {token.content: f"<{self._secret}:{i}>" for i, token in controls.items()}
+        self._tokenizer.add_tokens(
+            [
+                AddedToken(
+                    self._aliases[token.content],
+                    lstrip=token.lstrip,
+                    rstrip=token.rstrip,
+                    normalized=token.normalized,
+                )
+                for token in controls.values()
+            ]
+        )
+        self._real_ids = {
+            self._tokenizer.token_to_id(self._aliases[token.content]): token_id
+            for token_id, token in controls.items()
+        }
+        longest_first = sorted(self._aliases, key=len, reverse=True)
+        self._control = re.compile("|".join(map(re.escape, longest_first)))
+        # Hiding each first character also stops a token that is spelled across two messages.
+        self._hidden = {ord(text[0]): f"{self._secret}-{ord(text[0])};" for text in self._aliases}
+        self._hidden_character = re.compile(rf"{self._secret}-(\d+);")
+        self._spellings: dict[int, str] = {}
+
+    def source(self) -> str:
+        """The processor's own tokenizer, as JSON."""
+        return str(self._processor.tokenizer.backend_tokenizer.to_str())
+
+    @functools.cached_property
+    def knows_tools(self) -> bool:
+        """Whether the template lists tools, and writes a call as JSON in a tag, as Qwen's does."""
+        call = Message("assistant", "", tool_calls=(ToolCall(name="called"),))
+        turns = [Message("user", "?"), call, Message("tool", "returned")]
+        try:
+            text = self._render(turns, open_turn=True, tools=[Tool(name="offered")])
+        except InputError:
+            return False
+        written = re.search(rf'{_CALL_TAG}\s*{{"name": "called", "arguments": {{', text)
+        return bool(written) and "offered" in text and "returned" in text
+
+    def prompt(
+        self,
+        messages: Sequence[Message],
+        placeholders: Sequence[str],
+        output_format: OutputFormat = _TEXT,
+        in_call: bool = False,
+    ) -> list[int]:
+        """The ids up to the answer. `placeholders` holds the text that stands for each picture."""
+        has_tools = output_format.tools or any(
+            turn.tool_calls or turn.role == "tool" for turn in messages
+        )
+        if has_tools and self.knows_tools:
+            turns = with_instructions(
+                messages,
+                OutputFormat(schema=None if output_format.must_call else output_format.schema),
+            )
+            text = self._render(turns, open_turn=True, tools=output_format.tools)
+            text += f"{_CALL_TAG}\n" if in_call else ""
+        else:
+            turns = without_tool_roles(with_instructions(messages, output_format))
+            text = self._render(turns, open_turn=True)
+        first, *rest = text.split(self._processor.image_token)
+        if len(rest) != len(placeholders):
+            raise InputError(
+                f"The model's chat template shows {len(rest)} of the {len(placeholders)} pictures. "
+                "Put pictures in user turns."
+            )
+        text = first + "".join(a + b for a, b in zip(placeholders, rest, strict=True))
+        start = self._processor.tokenizer.bos_token
+        return self._encode(text, add_special_tokens=not (start and text.startswith(start)))
+
+    def answer(self, given: str | Sequence[ToolCall], end_ids: Collection[int]) -> list[int]:
+        """The ids that the model would write for this answer, with its end token."""
+        question = Message("user", "?")
+        opening = self._render([question], open_turn=True)
+        closed = self._render([question, Message("assistant", self._secret)], open_turn=False)
+        before, _, after = closed.partition(self._secret)
+        space = " " if before.endswith(" ") and not opening.endswith(" ") else ""
+        if isinstance(given, str):
+            text = given.strip().translate(self._hidden)
+        else:
+            form = f"{_CALL_TAG}\n{{}}\n{_TOOL_TAGS[1]}" if self.knows_tools else "{}"
+            text = "\n".join(form.format(calls_as_text([c]).translate(self._hidden)) for c in given)
+        ids = self._encode(opening + space + text)
+        ends = [token for token in (*self._encode(after), *end_ids) if token in end_ids]
+        return ids[len(self._encode(opening)) :] + ends[:1]
+
+    def written(self, ids: Sequence[int]) -> str:
+        """The text from its first sign on. The space at its end stays, since it can be a stop."""
+        # A model's output layer may be wider than its vocabulary, and so reach the aliases.
+        known = [token for token in ids if token not in self._real_ids]
+        return str(self._tokenizer.decode(known, skip_special_tokens=True)).lstrip()
+
+    def token_ends(self, ids: Sequence[int]) -> list[int]:
+        """How many whole characters are written with each token."""
+        prefixes = (self.written(ids[:count]) for count in range(1, len(ids) + 1))
+        return list(itertools.accumulate((len(text.rstrip("\ufffd")) for text in prefixes), max))
+
+    def spelling(self, token: int) -> str:
+        """The same for tokens that say the same, such as "Two", " two" and "2"."""
+        if token not in self._spellings:
+            word = self.written([token]).strip().casefold()
+            is_word = any(map(str.isalnum, word))
+            self._spellings[token] = _DIGITS.get(word, word) if is_word else f"{word} {token}"
+        return self._spellings[token]
+
+    def _as_text(self, value: Any) -> Any:
+        """With the control tokens hidden in every string."""
+        if isinstance(value, dict):
+            return {self._as_text(key): self._as_text(inner) for key, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(self._as_text, value))
+        return value.translate(self._hidden) if isinstance(value, str) else value
+
+    def _as_function(self, item: Tool | ToolCall) -> dict[str, Any]:
+        return {"type": "function", "function": self._as_text(item.model_dump(exclude={"id"}))}
+
+    def _render(
+        self, messages: Sequence[Message], *, open_turn: bool, tools: Sequence[Tool] = ()
+    ) -> str:
+        conversation = [
+            {
+                "role": message.role,
+                "content": [
+                    *({"type": "image"} for _ in message.pictures),
+                    {"type": "text", "text": message.text.translate(self._hidden)},
+                ],
+                **(
+                    {"tool_calls": calls}
+                    if (calls := list(map(self._as_function, message.tool_calls)))
+                    else {}
+                ),
+            }
+            for message in messages
+        ]
+        offered = {"tools": list(map(self._as_function, tools))} if tools else {}
+        try:
+            apply = self._processor.apply_chat_template
+            return str(apply(conversation, add_generation_prompt=open_turn, **offered))
+        except Exception as error:  # a template is a program, and raises what it likes
+            raise InputError(f"The model's chat template refused the turns: {error}") from error
+
+    def _encode(self, text: str, *, add_special_tokens: bool = False) -> list[int]:
+        text = self._control.sub(lambda found: self._aliases[found[0]], text)
+        text = self._hidden_character.sub(lambda found: chr(int(found[1])), text)
+        ids = self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids
+        return [self._real_ids.get(token, token) for token in ids]

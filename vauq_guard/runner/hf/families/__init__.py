@@ -1,0 +1,23 @@
+"""The model families. docs/adding-a-family.md says how to write one."""
+
+from vauq_guard.errors import ModelError
+from vauq_guard.runner.hf.families.base import Family
+from vauq_guard.runner.hf.families.gemma3 import Gemma3
+from vauq_guard.runner.hf.families.internvl import InternVL
+from vauq_guard.runner.hf.families.llava import Llava
+from vauq_guard.runner.hf.families.qwen2_vl import Qwen2VL
+from vauq_guard.runner.hf.families.qwen3_vl import Qwen3VL
+from vauq_guard.runner.hf.families.smolvlm import SmolVLM
+
+FAMILIES: tuple[type[Family], ...] = (Llava, Qwen2VL, Qwen3VL, InternVL, SmolVLM, Gemma3)
+
+
+def family_of(model_type: str) -> type[Family]:
+    for family in FAMILIES:
+        if model_type in family.model_types:
+            return family
+    known = "; ".join(f"{family.title} ({', '.join(family.model_types)})" for family in FAMILIES)
+    raise ModelError(
+        f"The architecture '{model_type}' is not supported. The known ones are {known}. "
+        "To add one, see docs/adding-a-family.md in vauq-guard's repository."
+    )

@@ -1,0 +1,72 @@
+"""What a model family tells the runner. The defaults suit a family with one fixed grid."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from vauq_guard.images.attention import Grid
+
+Size = tuple[int, int]  # width, height
+Options = dict[str, Any]
+
+
+class Family(ABC):
+    title: ClassVar[str]
+    model_types: ClassVar[tuple[str, ...]]
+    sees_whole_picture: ClassVar[bool] = False
+    """Whether an image token also attends to the later tokens of its picture."""
+
+    def __init__(self, model: Any, processor: Any) -> None:
+        self.model = model
+        self.processor = processor
+        self.image_processor = processor.image_processor
+
+    @abstractmethod
+    def grids(self, size: Size, options: Options) -> list[Grid]:
+        """Where a picture's tokens lie, in the order in which the model reads them."""
+
+    def layouts(self, ceiling: int | None) -> Iterable[Options]:
+        """Options for the image processor, from the model's own resolution downwards."""
+        return [{}]
+
+    def features(self, inputs: Mapping[str, Tensor]) -> list[Tensor]:
+        """Run the vision tower on one picture.
+
+        The first tensor holds the tokens' embeddings. Any others are added to those tokens after
+        the first decoder layers, one for each layer.
+        """
+        return [as_rows(self.model.model.get_image_features(inputs["pixel_values"]).pooler_output)]
+
+    def positions(self, ids: Tensor, grids: Sequence[Grid]) -> Tensor:
+        """The position ids of a prompt, with the tokens on the last axis."""
+        return torch.arange(len(ids))
+
+    def layout_under(self, size: Size, ceiling: int | None) -> Options:
+        """The largest layout within the ceiling, or the smallest one where none is."""
+        for options in self.layouts(ceiling):
+            if ceiling is None or token_count(self.grids(size, options)) <= ceiling:
+                break
+        return options
+
+
+def token_count(grids: Iterable[Grid]) -> int:
+    return sum(grid.rows * grid.columns for grid in grids)
+
+
+def tiles_then_overview(rows: int, columns: int, side: int) -> list[Grid]:
+    """Tiles row by row and then the whole picture, which stands alone if it was not split."""
+    tiles = [
+        Grid(side, side, (x / columns, y / rows, (x + 1) / columns, (y + 1) / rows))
+        for y in range(rows)
+        for x in range(columns)
+    ]
+    return [*(tiles if len(tiles) > 1 else []), Grid(side, side)]
+
+
+def as_rows(features: Tensor | Sequence[Tensor]) -> Tensor:
+    """One row for each token. Towers return a tensor or a list, by family and by release."""
+    parts = [features] if isinstance(features, Tensor) else features
+    return torch.cat([part.reshape(-1, part.shape[-1]) for part in parts])

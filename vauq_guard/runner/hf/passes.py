@@ -1,0 +1,149 @@
+"""VAUQ's passes for one batch: the answer, its attention, and the masked pass."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from vauq_guard.images.attention import AttentionMap
+from vauq_guard.runner.hf.attention import mean_attention
+from vauq_guard.runner.hf.cache import Cache
+from vauq_guard.runner.hf.decode import Decoding, FirstPass
+from vauq_guard.runner.hf.decoder import Decoder
+from vauq_guard.runner.hf.devices import send
+from vauq_guard.runner.hf.entropy import answer_values, token_scores
+from vauq_guard.runner.hf.greedy import Generation
+from vauq_guard.runner.hf.prefill import PrefillJob, plan_prompts, prefill
+from vauq_guard.runner.hf.sequence import TokenSequence, layer_range
+from vauq_guard.runner.protocol import Mask, TokenScores
+
+_Key = TypeVar("_Key")
+_Masking = tuple[TokenSequence, Mask]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    plain: TokenScores
+    masked: tuple[TokenScores, ...]
+    attention: tuple[AttentionMap, ...]
+
+
+def measure(
+    decoder: Decoder,
+    sequences: Sequence[TokenSequence],
+    how: Generation,
+    checkpoint: Callable[[], None],
+) -> list[Measurement]:
+    """Answer the sequences that have no answer, and read all again under their masks."""
+    cache = Cache(decoder, sequences)
+    first = _first_passes(decoder, cache, how, checkpoint)
+    plain = _to_host({sequence: found.values for sequence, found in first.items()})
+    attention = _to_host(_image_attention(decoder, cache, first))
+    del first
+    hidden = {key: _most_attended(weights, key[1].ratio) for key, weights in attention.items()}
+    masked = _to_host(_masked_passes(decoder, cache, hidden, checkpoint))
+    return [
+        Measurement(
+            token_scores(plain[t], t.answer, how.chat.spelling),
+            tuple(token_scores(masked[t, mask], t.answer, how.chat.spelling) for mask in t.masks),
+            _attention_maps(t, attention[t, t.masks[0]], hidden[t, t.masks[0]]) if t.masks else (),
+        )
+        for t in sequences
+    ]
+
+
+def _first_passes(
+    decoder: Decoder, cache: Cache, how: Generation, checkpoint: Callable[[], None]
+) -> dict[TokenSequence, FirstPass]:
+    jobs = plan_prompts(cache.rows, len(decoder.layers))
+    prefill(decoder, cache, jobs, checkpoint)
+    given = [job for job in jobs if job.sequence.answer]
+    unanswered = [job for job in jobs if not job.sequence.answer]
+    passes = {
+        job.sequence: FirstPass(
+            values, {index: torch.cat(parts) for index, parts in job.queries.items()}
+        )
+        for job, values in zip(given, answer_values(decoder, given), strict=True)
+    }
+    if unanswered:
+        decoding = Decoding(decoder, cache, [job.sequence for job in unanswered], how)
+        hidden = torch.cat([job.hidden[-1] for job in unanswered])
+        passes |= decoding.run(hidden, checkpoint)
+    return passes
+
+
+def _image_attention(
+    decoder: Decoder, cache: Cache, first: Mapping[TokenSequence, FirstPass]
+) -> dict[_Masking, Tensor]:
+    attention = {}
+    for sequence, found in first.items():
+        row, by_layer = cache.row_of(sequence), {}
+        for index, queries in found.queries.items():
+            keys = cache.layers[index][0, row, :, : len(sequence)]
+            weights = mean_attention(decoder.layers[index], queries, keys)
+            by_layer[index] = send(weights, decoder.device)
+        for mask in sequence.masks:
+            chosen = [by_layer[index] for index in layer_range(mask, len(decoder.layers))]
+            slots = send(sequence.image_slots, decoder.device)
+            attention[sequence, mask] = torch.stack(chosen).mean(0)[slots]
+    return attention
+
+
+def _most_attended(attention: Tensor, ratio: float) -> Tensor:
+    top = attention.topk(max(1, int(len(attention) * ratio))).indices
+    return torch.zeros(len(attention), dtype=torch.bool).index_fill_(0, top, True)
+
+
+def _masked_passes(
+    decoder: Decoder,
+    cache: Cache,
+    hidden: Mapping[_Masking, Tensor],
+    checkpoint: Callable[[], None],
+) -> dict[_Masking, Tensor]:
+    jobs = {key: _masked_job(key[0], tokens) for key, tokens in hidden.items()}
+    # A pass overwrites its row from its start on, so a row's latest start goes first.
+    queues = [
+        sorted({(t, mask) for mask in t.masks}, key=lambda key: -jobs[key].start)
+        for t in cache.rows
+    ]
+    values: dict[_Masking, Tensor] = {}
+    for turn in itertools.zip_longest(*queues):
+        keys = [key for key in turn if key]
+        together = [jobs[key] for key in keys]
+        prefill(decoder, cache, together, checkpoint)
+        values |= zip(keys, answer_values(decoder, together), strict=True)
+    return values
+
+
+def _masked_job(sequence: TokenSequence, hidden: Tensor) -> PrefillJob:
+    """Drop the masked tokens. With every other position kept, that equals hiding them.
+
+    Only tokens that never saw a masked one keep their keys and values: the question has read the
+    masked patches, so it is read again. The answer's last token predicts nothing that is scored.
+    """
+    masked_slots = sequence.image_slots[hidden]
+    slots = torch.arange(len(sequence) - 1)
+    untouched = int((sequence.horizons < masked_slots[0]).sum())
+    return PrefillJob(sequence, slots[~torch.isin(slots, masked_slots)], untouched)
+
+
+def _to_host(values: Mapping[_Key, Tensor]) -> dict[_Key, Tensor]:
+    """One copy for the whole batch."""
+    if not values:
+        return {}
+    joined = torch.cat(list(values.values())).cpu()
+    return dict(zip(values, joined.split_with_sizes(list(map(len, values.values()))), strict=True))
+
+
+def _attention_maps(
+    sequence: TokenSequence, attention: Tensor, hidden: Tensor
+) -> tuple[AttentionMap, ...]:
+    counts = [len(picture.features[0]) for picture in sequence.pictures]
+    weights, masks = attention.split_with_sizes(counts), hidden.split_with_sizes(counts)
+    return tuple(
+        AttentionMap(picture.cells(), own_weights.numpy(), own_mask.numpy())
+        for picture, own_weights, own_mask in zip(sequence.pictures, weights, masks, strict=True)
+    )

@@ -1,0 +1,153 @@
+"""Reading known tokens: prompts, given answers and the masked pass."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from vauq_guard.runner.hf.attention import as_bias, attend_span, visibility
+from vauq_guard.runner.hf.cache import Cache
+from vauq_guard.runner.hf.decoder import Decoder, Layer
+from vauq_guard.runner.hf.devices import send
+from vauq_guard.runner.hf.sequence import TokenSequence
+
+# Tokens that go through the layers together. More would cost memory and gain no speed.
+_PACK_TOKENS_CPU = 512
+_PACK_TOKENS_ACCELERATOR = 4096
+_SHORTEST_SHARED_PREFIX = 16
+
+
+@dataclass(eq=False)
+class PrefillJob:
+    """Tokens to put into a sequence's row of the cache, and what came of them."""
+
+    sequence: TokenSequence
+    slots: Tensor
+    """The tokens that the row will hold, one for each column."""
+    start: int
+    """The columns before this one are known already."""
+    source: TokenSequence | None = None
+    """Whose row holds those columns, if it is another one."""
+    watched_layers: Container[int] = ()
+    hidden: list[Tensor] = field(default_factory=list)
+    """The last layer's output, from the prompt's last token on."""
+    queries: dict[int, list[Tensor]] = field(default_factory=lambda: defaultdict(list))
+    """The answer's queries in the watched layers."""
+
+
+def plan_prompts(sequences: Sequence[TokenSequence], depth: int) -> list[PrefillJob]:
+    """Read each sequence whole, taking the longest prefix that an earlier one has."""
+    jobs = []
+    for index, sequence in enumerate(sequences):
+        watched = sequence.watched_layers(depth) if sequence.answer else ()
+        job = PrefillJob(sequence, torch.arange(len(sequence)), 0, watched_layers=watched)
+        for earlier in sequences[:index]:
+            shared = sequence.shared_prefix(earlier)
+            if shared > max(job.start, _SHORTEST_SHARED_PREFIX):
+                job.start, job.source = shared, earlier
+        jobs.append(job)
+    return jobs
+
+
+def prefill(
+    decoder: Decoder,
+    cache: Cache,
+    jobs: Sequence[PrefillJob],
+    checkpoint: Callable[[], None],
+) -> None:
+    on_cpu = decoder.device.type == "cpu"
+    budget = _PACK_TOKENS_CPU if on_cpu else _PACK_TOKENS_ACCELERATOR
+    for pack in _packs(jobs, budget):
+        _run_pack(decoder, cache, pack, checkpoint)
+
+
+class _Span:
+    """The columns of one row that are in one pack."""
+
+    def __init__(self, job: PrefillJob, start: int, end: int) -> None:
+        self.job, self.start, self.end = job, start, end
+        self.slots = job.slots[start:end]
+        last_of_prompt = job.sequence.prompt_length - 1
+        self.first_output = int((self.slots < last_of_prompt).sum())
+        self.first_of_answer = int((self.slots <= last_of_prompt).sum())
+
+    def bias(self, window: int | None, device: torch.device, dtype: torch.dtype) -> Tensor | None:
+        horizons = self.job.sequence.horizons[self.slots]
+        within_window = window is None or int(self.slots[-1]) < window
+        if self.start == 0 and within_window and horizons.equal(self.slots):
+            return None
+        slots = (self.job.slots[: self.end], self.slots, horizons)
+        keys, queries, horizons = (send(part, device) for part in slots)
+        return as_bias(visibility(keys, queries, horizons, window), dtype)
+
+    def inputs(self, decoder: Decoder, depth: int) -> list[Tensor]:
+        """The embeddings, and then what is added after each of the first `depth - 1` layers."""
+        sequence = self.job.sequence
+        is_image = torch.isin(self.slots, sequence.image_slots)
+        # The image token's id may lie outside the embedding table.
+        embeddings = decoder.embed(sequence.ids[self.slots].masked_fill(is_image, 0))
+        inputs = [embeddings, *(torch.zeros_like(embeddings) for _ in range(depth - 1))]
+        for picture, slots in sequence.picture_slots():
+            places = send(torch.isin(self.slots, slots).nonzero()[:, 0], embeddings.device)
+            present = torch.isin(slots, self.slots).nonzero()[:, 0]
+            for target, features in zip(inputs, picture.features, strict=True):
+                chosen = features[send(present, features.device)]
+                target[places] = send(chosen, target.device).to(target.dtype)
+        return inputs
+
+
+def _packs(jobs: Sequence[PrefillJob], budget: int) -> Iterator[list[_Span]]:
+    pack: list[_Span] = []
+    room = budget
+    for job in jobs:
+        start, length = job.start, len(job.slots)
+        while start < length:
+            # A short rest goes along: alone, it would cost another read of all the weights.
+            end = length if length - start <= room + budget // 4 else start + room
+            # Tokens that attend to later ones must be in the same pack as those.
+            horizon = job.sequence.horizons[job.slots[end - 1]]
+            end = int((job.slots <= horizon).sum())
+            pack.append(_Span(job, start, end))
+            room -= end - start
+            start = end
+            if room <= 0:
+                yield pack
+                pack, room = [], budget
+    if pack:
+        yield pack
+
+
+def _run_pack(
+    decoder: Decoder, cache: Cache, pack: list[_Span], checkpoint: Callable[[], None]
+) -> None:
+    lengths = [span.end - span.start for span in pack]
+    bias = functools.cache(_Span.bias)
+
+    def attend(layer: Layer, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        checkpoint()
+        stored, attended = cache.layers[layer.index], []
+        fresh = torch.stack([keys, values]).transpose(1, 2).split_with_sizes(lengths, dim=2)
+        for span, own, new in zip(pack, queries.split_with_sizes(lengths), fresh, strict=True):
+            job = span.job
+            row = stored[:, cache.row_of(job.sequence), :, : span.end]
+            if job.source is not None and span.start == job.start:
+                row[:, :, : span.start] = stored[:, cache.row_of(job.source), :, : span.start]
+            row[:, :, span.start :] = new
+            if layer.index in job.watched_layers:
+                job.queries[layer.index].append(own[span.first_of_answer :].clone())
+            mask = bias(span, layer.window, layer.device, own.dtype)
+            attended.append(attend_span(layer, own, row, mask))
+        return torch.cat(attended)
+
+    pictures = [picture for span in pack for picture in span.job.sequence.pictures]
+    depth = len(pictures[0].features) if pictures else 1
+    inputs = zip(*(span.inputs(decoder, depth) for span in pack), strict=True)
+    embeddings, *additions = (torch.cat(parts) for parts in inputs)
+    positions = [span.job.sequence.positions[..., span.slots] for span in pack]
+    rotation = decoder.rotation(torch.cat(positions, dim=-1))
+    hidden = decoder.run(embeddings, rotation, attend, additions=dict(enumerate(additions)))
+    for span, output in zip(pack, hidden.split_with_sizes(lengths), strict=True):
+        span.job.hidden.append(output[span.first_output :].clone())

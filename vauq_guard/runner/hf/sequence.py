@@ -1,0 +1,94 @@
+"""A prompt and its answer, token by token."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from vauq_guard.errors import ModelError
+from vauq_guard.runner.hf.families.base import Family
+from vauq_guard.runner.hf.grammar import Constraint
+from vauq_guard.runner.hf.vision import Encoded
+from vauq_guard.runner.protocol import Attempt, Mask
+
+
+@dataclass(eq=False)
+class TokenSequence:
+    """A token's slot is its index here. It keeps its slot and position when others are masked.
+
+    The index tensors stay on the CPU, so that planning a pass never waits for a GPU.
+    """
+
+    attempt: Attempt
+    pictures: Sequence[Encoded]
+    prompt_length: int
+    ids: Tensor
+    positions: Tensor
+    horizons: Tensor
+    """The last slot that each token attends to."""
+    image_slots: Tensor
+    answer: list[int] = field(default_factory=list)
+    constraint: Constraint | None = None
+
+    @classmethod
+    def from_prompt(
+        cls, attempt: Attempt, prompt: list[int], pictures: Sequence[Encoded], family: Family
+    ) -> "TokenSequence":
+        ids = torch.tensor(prompt)
+        image_slots = (ids == family.model.config.image_token_id).nonzero()[:, 0]
+        counts = [len(picture.features[0]) for picture in pictures]
+        if len(image_slots) != sum(counts):
+            raise ModelError(
+                f"The prompt has {len(image_slots)} image tokens for {sum(counts)} features. "
+                "Check that the processor belongs to the model."
+            )
+        horizons = torch.arange(len(ids))
+        if family.sees_whole_picture and pictures:
+            for slots in image_slots.split(counts):
+                horizons[slots] = slots[-1]
+        positions = family.positions(ids, [grid for p in pictures for grid in p.grids])
+        return cls(attempt, pictures, len(ids), ids, positions, horizons, image_slots)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def next_positions(self, count: int) -> Tensor:
+        """The positions of tokens that follow. A prompt ends in text, where all axes agree."""
+        return self.positions[..., -1:] + torch.arange(1, count + 1)
+
+    def add_answer(self, answer: list[int]) -> None:
+        self.answer = answer
+        self.horizons = torch.cat([self.horizons, len(self) + torch.arange(len(answer))])
+        self.positions = torch.cat([self.positions, self.next_positions(len(answer))], dim=-1)
+        self.ids = torch.cat([self.ids, torch.tensor(answer, dtype=torch.long)])
+
+    def picture_slots(self) -> list[tuple[Encoded, Tensor]]:
+        counts = [len(picture.features[0]) for picture in self.pictures]
+        return list(zip(self.pictures, self.image_slots.split_with_sizes(counts), strict=True))
+
+    def shared_prefix(self, other: "TokenSequence") -> int:
+        """How many leading tokens have the same keys and values in both."""
+        length = min(self.prompt_length, other.prompt_length) - 1  # the last one gives the logits
+        different = (self.ids[:length] != other.ids[:length]).nonzero()
+        if len(different):
+            length = int(different[0])
+        for (mine, slots), theirs in zip(self.picture_slots(), other.pictures, strict=False):
+            if mine.key != theirs.key:
+                return min(length, int(slots[0]))
+        return length
+
+    @property
+    def masks(self) -> tuple[Mask, ...]:
+        return self.attempt.masks if self.pictures else ()
+
+    def watched_layers(self, depth: int) -> set[int]:
+        """The layers whose attention some mask needs."""
+        return {index for mask in self.masks for index in layer_range(mask, depth)}
+
+
+def layer_range(mask: Mask, depth: int) -> range:
+    """At least one layer, however near the two fractions are."""
+    first, last = (round(edge * depth) for edge in mask.layers)
+    first = min(first, depth - 1)
+    return range(first, max(last, first + 1))

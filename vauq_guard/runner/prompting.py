@@ -1,0 +1,44 @@
+"""Tools and schemas in plain words, for a model that has no other way to be told of them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from vauq_guard.json_schema import dumps
+from vauq_guard.runner.protocol import Message
+from vauq_guard.structured_output.output_format import OutputFormat, calls_as_text
+
+
+def with_instructions(messages: Sequence[Message], output_format: OutputFormat) -> list[Message]:
+    """They follow the question, where a small model heeds them best."""
+    lines = []
+    if output_format.tools:
+        lines.append("You can call these tools:")
+        lines += (dumps(tool.model_dump(exclude_defaults=True)) for tool in output_format.tools)
+        need = "Call one. Reply" if output_format.must_call else "If you need one, reply"
+        lines.append(f'{need} with JSON only: {{"name": ..., "arguments": {{...}}}}')
+    if output_format.schema is not None and not output_format.must_call:
+        lines.append(f"Answer with JSON that fits this schema: {dumps(output_format.schema)}")
+    turns = list(messages)
+    if lines:
+        last = max(index for index, turn in enumerate(turns) if turn.role == "user")
+        turns[last] = replace(turns[last], text="\n".join([turns[last].text, *lines]))
+    return turns
+
+
+def without_tool_roles(messages: Sequence[Message]) -> list[Message]:
+    """Results become the user's words. They join a user's turn, since roles must alternate."""
+    turns: list[Message] = []
+    after_result = False
+    for turn in messages:
+        is_result = turn.role == "tool"
+        if is_result:
+            turn = Message("user", f"The tool's result: {turn.text}", turn.pictures)
+        elif turn.tool_calls:
+            text = "\n".join(filter(None, [turn.text, calls_as_text(turn.tool_calls)]))
+            turn = Message(turn.role, text, turn.pictures)
+        if (is_result or after_result) and turns and turns[-1].role == turn.role:
+            earlier = turns.pop()
+            turn = Message("user", f"{earlier.text}\n{turn.text}", earlier.pictures + turn.pictures)
+        turns.append(turn)
+        after_result = is_result
+    return turns

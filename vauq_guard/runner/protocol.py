@@ -1,0 +1,132 @@
+"""What the guard asks of whatever runs the model. docs/runners.md has an example."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from vauq_guard.errors import GuardError
+from vauq_guard.images.attention import AttentionMap
+from vauq_guard.images.load import Picture
+from vauq_guard.structured_output.output_format import OutputFormat
+from vauq_guard.types import ToolCall
+
+Ability = Literal[
+    "token_probabilities", "given_answers", "attention", "hidden_states", "constrained_output"
+]
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+    pictures: tuple[Picture, ...] = ()
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+@dataclass(frozen=True)
+class Mask:
+    """Hide this fraction of the image tokens, ranked by attention in this band of the layers."""
+
+    ratio: float
+    layers: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float
+    seed: int
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One conversation for the model to answer. A runner gets only what its abilities cover."""
+
+    messages: tuple[Message, ...]
+    max_image_tokens: int | None
+    max_new_tokens: int
+    masks: tuple[Mask, ...] = ()
+    """With `attention`: read the answer again under each."""
+    answer: str | tuple[ToolCall, ...] | None = None
+    """With `given_answers`: score this in place of writing an answer."""
+    sampling: Sampling | None = None
+    """For majority votes alone: a guarded answer is always greedy."""
+    output_format: OutputFormat = field(default_factory=OutputFormat)
+    """With `constrained_output`: the tools and the schema that the answer must fit."""
+    stop: tuple[str, ...] = ()
+    cropped: bool = False
+    """Whether the last picture is a crop of an earlier one."""
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [picture for message in self.messages for picture in message.pictures]
+
+
+@dataclass(frozen=True, slots=True)
+class TokenScores:
+    """One value for each token of the answer, its end token included. All are in bits."""
+
+    entropies: tuple[float, ...]
+    surprisals: tuple[float, ...]
+    """Minus the log probability of the token that stands there."""
+    margins: tuple[float, ...] = ()
+    """The log odds of the token, in all its spellings, against the likeliest other one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """What the model gave for one attempt."""
+
+    answer: str
+    truncated: bool
+    plain: TokenScores
+    masked: tuple[TokenScores, ...] = ()
+    """One for each of the attempt's masks, where it has a picture."""
+    attention: tuple[AttentionMap, ...] = ()
+    """One for each picture, under the first mask."""
+    token_ends: tuple[int, ...] = ()
+    """For each token, how many characters of the answer are written with it."""
+    prompt_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class ModelIdentity:
+    name: str
+    architecture: str
+    revision: str | None
+    weights: str
+    """Text that changes whenever the weights do. A certificate holds for one value of it."""
+    precision: str
+    """The dtype, such as "float32"."""
+
+
+class Runner(Protocol):
+    """Runs a model for a guard, which calls it from one thread."""
+
+    identity: ModelIdentity
+    abilities: Collection[Ability]
+    batch_size: int = 1
+    """How many attempts are worth running together."""
+
+    def observe(
+        self, attempts: Sequence[Attempt], checkpoint: Callable[[], None]
+    ) -> Sequence[Observation | GuardError]:
+        """Run the attempts, with an error in the place of each one that fails.
+
+        Call `checkpoint` often, and let its exception through: nobody waits any longer.
+        """
+
+
+class AbandonedError(GuardError):
+    """Nobody waits for the batch any longer."""
+
+
+def is_finite(observation: Observation) -> bool:
+    passes = (observation.plain, *observation.masked)
+    attention = (picture.attention.sum() for picture in observation.attention)
+    return all(map(math.isfinite, (*(sum(own.entropies) for own in passes), *attention)))
+
+
+def first_stop(text: str, stop: Sequence[str]) -> int | None:
+    """Where the first stop word begins."""
+    return min((text.find(word) for word in stop if word in text), default=None)

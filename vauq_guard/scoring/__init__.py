@@ -1,0 +1,1 @@
+"""From a model's token probabilities to VAUQ, the signals and the risk."""

@@ -1,0 +1,37 @@
+"""The table of signals: the numbers that a risk model weighs.
+
+To add one, write a function of a `Span` in a file here, and give it a line in `SIGNALS`. Traces
+then store it, `calibrate` fits a weight for it, and the report shows it. Stored policies hold
+weights by name, so a signal's meaning must never change.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from vauq_guard.scoring.draft import Span
+from vauq_guard.scoring.signals import masked_pass, token_doubt
+
+
+@dataclass(frozen=True)
+class Signal:
+    measure: Callable[[Span], float | None]
+    """None where the draft lacks what it needs."""
+    needs_masked_pass: bool = False
+    rising: bool = False
+    """Whether more of it must never mean less risk, whatever a small sample suggests."""
+    penalty: float = 10.0
+    """Its ridge penalty at unit variance. With few labels, a low one carries the model."""
+
+
+SIGNALS: dict[str, Signal] = {
+    "total_entropy": Signal(token_doubt.total_entropy, rising=True, penalty=0.5),
+    "surprisal": Signal(token_doubt.surprisal, rising=True),
+    "image_information": Signal(masked_pass.image_information, needs_masked_pass=True),
+    "masked_surprisal": Signal(masked_pass.masked_surprisal, needs_masked_pass=True),
+}
+
+
+def signal_value(name: str, span: Span) -> float | None:
+    """A trace holds no picture or attention, so a signal of those is replayed from its value."""
+    value = SIGNALS[name].measure(span)
+    return span.draft.signals.get(name) if value is None and span.is_whole else value

@@ -1,0 +1,97 @@
+"""What a request allows its answer to be, and reading a draft that way."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from vauq_guard.json_schema import Schema, declared_keys, dumps, fits
+from vauq_guard.structured_output.fields import Value, parse, values_in
+from vauq_guard.types import Request, Tool, ToolCall
+
+_CALL_START = re.compile(
+    r'\{\s*"(name"\s*:\s*"[^"]{0,200}"\s*,\s*")?arguments"'
+    r'|\{\s*"name"[^{}]*\Z'  # cut off before its arguments
+)
+
+
+class MalformedError(ValueError):
+    """A draft is not what was asked for. The message never quotes the draft."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a draft holds. Plain text has neither calls nor values."""
+
+    calls: tuple[ToolCall, ...] = ()
+    values: tuple[Value, ...] = ()
+
+
+@dataclass(frozen=True)
+class OutputFormat:
+    tools: tuple[Tool, ...] = ()
+    """Those that may be called."""
+    must_call: bool = False
+    schema: Schema | None = None
+    """What an answer that is not a call must fit."""
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        named = tuple(tool for tool in request.tools if tool.name == request.tool_choice)
+        must_call = request.tool_choice != "auto"
+        return cls((must_call and named) or request.tools, must_call, request.output_schema)
+
+    @property
+    def allows_text(self) -> bool:
+        return not self.must_call and self.schema is None
+
+    def read(self, draft: str, calls: int | None = None) -> Contents:
+        """`calls` says how many there are, where another model's reply has told them from text."""
+        found = self._read_calls(draft) if self.tools and calls != 0 else Contents()
+        if calls and len(found.calls) != calls:
+            raise MalformedError("it calls a tool that was not offered")
+        if found.calls:
+            return found
+        if self.must_call:
+            raise MalformedError("it calls no tool")
+        if self.schema is None:
+            return Contents()
+        value, end = _parse(draft, 0)
+        if end < len(draft) or not fits(value, self.schema):
+            raise MalformedError("it does not fit the schema")
+        return Contents(values=tuple(values_in(draft, 0, declared_keys(self.schema))))
+
+    def _read_calls(self, draft: str) -> Contents:
+        """Words and tags around the calls are left out, and are never shown."""
+        calls: list[ToolCall] = []
+        values: list[Value] = []
+        end = 0
+        while found := _CALL_START.search(draft, end):
+            call, end = _parse(draft, found.start())
+            tool = next((tool for tool in self.tools if tool.name == call.get("name")), None)
+            if tool is None or call.keys() != {"name", "arguments"}:
+                raise MalformedError("it calls a tool that was not offered")
+            if not (
+                isinstance(call["arguments"], dict) and fits(call["arguments"], tool.parameters)
+            ):
+                raise MalformedError("a call's arguments do not fit the tool's schema")
+            keys, path = {*call, *declared_keys(tool.parameters)}, f"[{len(calls)}]"
+            # A tool that takes nothing has no argument to be unsure of.
+            own = values_in(draft, found.start(), keys, path)
+            chosen = [v for v in own if (v.path, v.value) != (f"{path}.arguments", {})]
+            if self.must_call and len(self.tools) == 1 and len(chosen) > 1:
+                chosen = [v for v in chosen if v.path != f"{path}.name"]  # the caller chose it
+            values += chosen
+            calls.append(ToolCall(**call))
+        return Contents(tuple(calls), tuple(values))
+
+
+def calls_as_text(calls: Sequence[ToolCall]) -> str:
+    return "\n".join(dumps({"name": call.name, "arguments": call.arguments}) for call in calls)
+
+
+def _parse(draft: str, start: int) -> tuple[Schema, int]:
+    try:
+        return parse(draft, start)
+    except ValueError:
+        raise MalformedError("it is not whole JSON") from None

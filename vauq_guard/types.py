@@ -1,0 +1,253 @@
+"""What goes into a guard and what comes out."""
+
+from os import PathLike
+from typing import Annotated, Any, Literal, Self
+
+from PIL import Image
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    StrictStr,
+    ValidationError,
+    model_validator,
+)
+
+from vauq_guard import limits
+from vauq_guard.errors import InputError
+from vauq_guard.json_schema import Schema, checked_schema, dumps
+
+ImageSource = str | PathLike[str] | bytes | Image.Image
+Box = tuple[int, int, int, int]
+Action = Literal["accept", "refuse", "reobserve", "escalate"]
+
+
+def _as_sources(value: object) -> tuple[ImageSource, ...]:
+    if value is None:
+        return ()
+    sources: list[ImageSource] = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(item, bytearray | memoryview):
+            sources.append(bytes(item))
+        elif isinstance(item, str | PathLike | bytes | Image.Image):
+            sources.append(item)
+        else:
+            raise ValueError(
+                f"a picture is a path, bytes, a PIL image or a data URI, not {type(item).__name__}"
+            )
+    return tuple(sources)
+
+
+_Sources = Annotated[tuple[ImageSource, ...], PlainValidator(_as_sources)]
+_Schema = Annotated[Schema, AfterValidator(checked_schema)]
+_Name = Annotated[StrictStr, Field(pattern=r"^[\w.:/ -]{1,128}$")]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class _Input(_Record):
+    model_config = ConfigDict(extra="forbid", arbitrary_types_allowed=True)
+
+    def __init__(self, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            # Pydantic's own text quotes the input, which may be a whole picture.
+            problems = "; ".join(
+                ": ".join([*map(str, found["loc"]), found["msg"].removeprefix("Value error, ")])
+                for found in error.errors()
+            )
+            raise InputError(f"Bad {type(self).__name__.lower()}: {problems}.") from None
+
+
+class Tool(_Input):
+    """A function that the model may ask for. `parameters` is the JSON Schema of its arguments."""
+
+    name: _Name
+    description: StrictStr = ""
+    parameters: _Schema = Field({"type": "object", "properties": {}})
+
+
+class ToolCall(_Input):
+    name: StrictStr
+    arguments: dict[str, Any] = Field({})
+    id: StrictStr | None = None
+
+    @model_validator(mode="after")
+    def _is_json(self) -> Self:
+        dumps(self.arguments)
+        return self
+
+
+class Turn(_Input):
+    """Another turn of the conversation. Its pictures come before its text.
+
+    An assistant's `tool_calls` are followed by a `tool` turn with the result of each.
+    """
+
+    role: Literal["user", "assistant", "tool"]
+    text: StrictStr = Field("", validation_alias=AliasChoices("text", "content"))
+    images: _Sources = Field((), validation_alias=AliasChoices("images", "image"), repr=False)
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+class Request(_Input):
+    """A question about any number of pictures. `images` takes one picture or a list."""
+
+    images: _Sources = Field((), validation_alias=AliasChoices("images", "image"), repr=False)
+    question: StrictStr
+    task: StrictStr | None = None
+    system: StrictStr | None = None
+    history: tuple[Turn, ...] = Field((), max_length=limits.MAX_TURNS)
+    tool_turns: tuple[Turn, ...] = Field((), max_length=limits.MAX_TURNS)
+    """The calls and results that came after the question."""
+    tools: tuple[Tool, ...] = Field((), max_length=limits.MAX_TOOLS)
+    tool_choice: StrictStr = "auto"
+    """With "any" or a tool's name, the answer must be a call."""
+    output_schema: _Schema | None = None
+    """A JSON Schema that the answer must fit."""
+    stop: tuple[Annotated[StrictStr, Field(min_length=1, max_length=1000)], ...] = Field(
+        (), max_length=limits.MAX_STOP_WORDS
+    )
+    max_tokens: Annotated[int, Field(strict=True, ge=1)] | None = None
+    """It can lower the policy's `max_new_tokens`, and never raises it."""
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        turns = (*self.history, *self.tool_turns)
+        pictures = len(self.images) + sum(len(turn.images) for turn in turns)
+        if pictures > limits.MAX_PICTURES:
+            raise ValueError(f"it has {pictures} pictures, and the limit is {limits.MAX_PICTURES}")
+        # A picture alone can be the reply to what was said before.
+        said = [self.system or "", *(turn.text for turn in self.history)] * bool(self.images)
+        if not any(text.strip() for text in (self.question, *said)):
+            raise ValueError("the question is empty")
+        data = [*self.tools, *(call for turn in turns for call in turn.tool_calls)]
+        check_text(
+            *(self.question, self.system or "", *self.stop, dumps(self.output_schema or "")[1:-1]),
+            *(turn.text for turn in turns),
+            *(dumps(item.model_dump()) for item in data),
+        )
+        return self
+
+    @model_validator(mode="after")
+    def _tools_agree(self) -> Self:
+        names = [tool.name for tool in self.tools]
+        if len(set(names)) < len(names):
+            raise ValueError("two tools have the same name")
+        if self.tool_choice not in ("auto", *names, *["any"] * bool(names)):
+            raise ValueError(f"tool_choice is {self.tool_choice!r}, and there is no such tool")
+        if self.tool_turns and self.tool_turns[-1].role != "tool":
+            raise ValueError("tool_turns must end in a tool's result")
+        if any(turn.role == "user" for turn in self.tool_turns):
+            raise ValueError("the question is the last user turn, so tool_turns cannot hold one")
+        return self
+
+
+def check_text(*texts: str) -> None:
+    """Refuse text that is too long, or that no tokenizer can read."""
+    length = sum(map(len, texts))
+    if length > limits.MAX_PROMPT_CHARACTERS:
+        raise InputError(
+            f"The text has {length:,} characters, "
+            f"and the limit is {limits.MAX_PROMPT_CHARACTERS:,}."
+        )
+    try:
+        "".join(texts).encode()
+    except UnicodeEncodeError:
+        raise InputError("The text is not valid Unicode: it holds a lone surrogate.") from None
+
+
+class Score(_Record):
+    """How sure the model was, and how much of that came from the picture. In bits, but for risk."""
+
+    vauq: float
+    """`entropy - alpha * image_information`. Lower is safer."""
+    entropy: float
+    """The mean entropy over the answer's tokens."""
+    masked_entropy: float | None
+    """The same, with the most attended image tokens hidden. None if the runner cannot do that."""
+    image_information: float | None
+    """`masked_entropy - entropy`."""
+    disagreement: float = 0.0
+    """How much the model preferred other words, where the answer was given or constrained."""
+    risk: float | None = None
+    """The probability that the answer is wrong, where the policy has a fitted model of it."""
+
+
+class FieldScore(_Record):
+    """One value of a JSON answer or a tool call, and what the rules say of it alone."""
+
+    score: Score
+    action: Action
+    value: Any = Field(None, repr=False)
+
+
+class SentenceScore(_Record):
+    """One sentence, `answer[start:end]`, and what the rules say of it alone."""
+
+    start: int
+    end: int
+    score: Score
+    action: Action
+
+
+class Step(_Record):
+    """One attempt at an answer, and what the policy made of it."""
+
+    answer: str | None = Field(repr=False)
+    """The draft. It is left out of `repr`, so that printing a result shows no refused text."""
+    score: Score | None
+    action: Action
+    reason: str
+    truncated: bool = False
+    """Whether the draft reached `max_new_tokens` before it ended."""
+    image_index: int | None = None
+    """The picture that was cropped, or else the most attended one. Earlier turns' come first."""
+    crop: Box | None = None
+    """The window that this attempt was shown, in pixels of the upright picture."""
+    tool_calls: tuple[ToolCall, ...] = Field((), repr=False)
+    fields: dict[str, FieldScore] = {}
+    sentences: tuple[SentenceScore, ...] = ()
+
+    def without_drafts(self) -> Self:
+        """Of a draft that was not accepted, only the numbers are left."""
+        if self.action == "accept":
+            return self
+        fields = {path: own.model_copy(update={"value": None}) for path, own in self.fields.items()}
+        return self.model_copy(update={"answer": None, "tool_calls": (), "fields": fields})
+
+
+class Result(_Record):
+    """The guard's verdict on one request."""
+
+    action: Literal["accept", "refuse", "escalate"]
+    answer: str | None
+    """The text that may be shown. None when refused, or escalated and not answered."""
+    answered_by: str | None
+    message: str | None
+    """The policy's refusal message, to show where `answer` is None."""
+    reason: str
+    task: str | None
+    certified: bool = False
+    max_error: float | None = None
+    score: Score | None
+    """The score of the last attempt."""
+    steps: tuple[Step, ...]
+    tool_calls: tuple[ToolCall, ...] = ()
+    """The calls that may run. With any, `answer` is empty."""
+    fields: dict[str, FieldScore] = {}
+    """By path. A field keeps its value only where it was accepted, and is not in a refused call."""
+    sentences: tuple[SentenceScore, ...] = ()
+    input_tokens: int = 0
+    output_tokens: int = 0
+    """Both are summed over the attempts."""
+
+    def without_drafts(self) -> Self:
+        """A copy that is safe to pass on: every draft that was not accepted is None."""
+        return self.model_copy(update={"steps": tuple(s.without_drafts() for s in self.steps)})
