@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.simulated import simulated_part
 from vauq_guard.lens.calibration import learn_then_test as ltt
+from vauq_guard.lens.calibration.candidates import candidates
 from vauq_guard.lens.calibration.sample import Answers, Sample
 
 TARGET, CONFIDENCE = 0.15, 0.9
@@ -34,7 +35,9 @@ def simulate(draws: int, with_crop: bool) -> tuple[Tally, Tally]:
     for _ in range(draws):
         tune = simulated_part(random, _TUNE_PICTURES, _QUESTIONS, masks=1)
         held = simulated_part(random, _CALIBRATE_PICTURES, _QUESTIONS)
-        plan = ltt.Learner(tune, with_crop, _CALIBRATE_PICTURES, CONFIDENCE).plan([TARGET])
+        plan = ltt.Learner(tune, candidates(tune, with_crop), _CALIBRATE_PICTURES, CONFIDENCE).plan(
+            [TARGET]
+        )
         if proof := ltt.prove(plan, _first_questions(held), CONFIDENCE):
             accepted, wrong = ltt.counts_on(plan.grid, population)
             certified.add(accepted[proof.index], wrong[proof.index], size)

@@ -62,7 +62,7 @@ class Guard:
         check_options(options)
         self._model, self._abilities = runner.identity, frozenset(runner.abilities)
         self._policy = default_policy(self._model) if policy is None else policy_from(policy)
-        check_abilities(self._policy, self._abilities)
+        check_abilities(self._policy, self._abilities, self._model.weights)
         self._target = _as_target(options.get("escalate_to"))
         self._sources = Sources(
             options.get("allow_urls", False), options.get("allow_private_urls", False)
@@ -141,7 +141,7 @@ class Guard:
         other._owner = self._owner or self  # the worker stops when its first guard is collected
         if policy is not None:
             other._policy = policy_from(policy)
-            check_abilities(other._policy, self._abilities)
+            check_abilities(other._policy, self._abilities, self._model.weights)
         if escalate_to is not _UNCHANGED:
             other._target = _as_target(escalate_to)
         return other

@@ -26,6 +26,7 @@ __all__ = ["Prompt", "Reply", "ScriptedRunner"]
 
 _Answer = str | Mapping[str, Any] | ToolCall | Sequence[ToolCall]
 _SIDE = 8
+_SURE_BITS = 10.0
 
 
 @dataclass(frozen=True)
@@ -63,17 +64,22 @@ class ScriptedRunner:
     """Pass it to `Guard(runner, policy)`. It gives one line of its script for each attempt.
 
     The script is a list, or a function of a `Prompt`. An exception in it is the model's failure.
+    The guard's own checks for a thing take no line: each is in the picture, unless it is `absent`.
     """
 
     abilities: Collection[Ability] = get_args(Ability)
     batch_size = 8
 
     def __init__(
-        self, script: Iterable[_Line] | Callable[[Prompt], _Line], name: str = "scripted"
+        self,
+        script: Iterable[_Line] | Callable[[Prompt], _Line],
+        name: str = "scripted",
+        absent: Collection[str] = (),
     ) -> None:
         if isinstance(script, str | Mapping | Reply | ToolCall):
             raise InputError("A script is a list of replies, or a function that returns one.")
         self.identity = ModelIdentity(name, "scripted", None, digest(name), "float32")
+        self._absent = absent
         self.prompts: list[Prompt] = []
         if callable(script):
             self._answer = script
@@ -87,6 +93,10 @@ class ScriptedRunner:
         outcomes: list[Observation | GuardError] = []
         for attempt in batch:
             checkpoint()
+            if attempt.presence_of is not None:
+                doubt = _SURE_BITS * (attempt.presence_of in self._absent)
+                outcomes.append(Observation("Yes", False, TokenScores((0.0,), (doubt,))))
+                continue
             self.prompts.append(prompt := _prompt(attempt))
             try:
                 if isinstance(line := self._answer(prompt), Exception):

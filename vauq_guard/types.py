@@ -195,6 +195,8 @@ class SentenceScore(_Record):
     end: int
     score: Score
     action: Action
+    presence: float | None = None
+    """Where claims are checked: the probability that the least likely thing it names is there."""
 
 
 class Step(_Record):
@@ -214,10 +216,12 @@ class Step(_Record):
     tool_calls: tuple[ToolCall, ...] = Field((), repr=False)
     fields: dict[str, FieldScore] = {}
     sentences: tuple[SentenceScore, ...] = ()
+    edited: bool = False
+    """Whether the draft was accepted only with its doubtful sentences dropped or marked."""
 
     def without_drafts(self) -> Self:
-        """Of a draft that was not accepted, only the numbers are left."""
-        if self.action == "accept":
+        """Of a draft that was not accepted as it stands, only the numbers are left."""
+        if self.action == "accept" and not self.edited:
             return self
         fields = {path: own.model_copy(update={"value": None}) for path, own in self.fields.items()}
         return self.model_copy(update={"answer": None, "tool_calls": (), "fields": fields})
@@ -234,6 +238,10 @@ class Result(_Record):
     """The policy's refusal message, to show where `answer` is None."""
     reason: str
     task: str | None
+    group: str | None = None
+    """The kind of answer whose rules applied: yes_no, number, phrase, text or long."""
+    unfamiliar: bool = False
+    """Whether the request is unlike those that the policy was calibrated on."""
     certified: bool = False
     max_error: float | None = None
     score: Score | None

@@ -17,9 +17,9 @@ from vauq_guard.cli import options
 from vauq_guard.cli.terminal import BAD_INPUT, check_output, note, show
 from vauq_guard.errors import GuardError, InputError, suggest
 from vauq_guard.lens.graders import Judge
-from vauq_guard.lens.recording.replay import NO_TASK
 from vauq_guard.lens.recording.trace import Trace
 from vauq_guard.lens.suites.items import SPLITS
+from vauq_guard.lens.units import NO_TASK
 from vauq_guard.policy.schema import Policy
 from vauq_guard.storage.journal import open_journal
 

@@ -20,7 +20,7 @@ from vauq_guard.cli.terminal import note
 from vauq_guard.errors import GuardError
 from vauq_guard.lens.graders import Judge, JudgeError, grade
 from vauq_guard.lens.recording.observe import request_digest
-from vauq_guard.lens.recording.replay import NO_TASK
+from vauq_guard.lens.units import NO_TASK
 from vauq_guard.policy.schema import Policy
 
 

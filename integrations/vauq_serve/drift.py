@@ -7,16 +7,19 @@ from dataclasses import dataclass
 
 from vauq_guard import Policy, Request, Result
 
+_Calibration = tuple[str, tuple[float, ...], int]
+"""A certificate's hash, its deciles, and the size of its sample."""
+
 _WINDOW = 500
 _KOLMOGOROV_1_PERCENT = 1.63
 _ROUNDING = 1e-4  # a certificate has four decimals, and a sure model's scores can be smaller
 
 
 @dataclass(frozen=True)
-class Reading:
+class Distance:
     samples: int
     distance: float
-    """The largest gap, at a decile, between the live and the calibration share of scores."""
+    """The largest gap, at a decile, between the live and the calibration fraction of scores."""
     limit: float
     """Two samples of these sizes from one source are this far apart under 1% of the time."""
 
@@ -26,37 +29,41 @@ class Reading:
 
 
 class Drift:
-    """The latest first-look scores of each task whose certificate has deciles."""
+    """The latest first-attempt scores under each certificate that has deciles."""
 
     def __init__(self, policy: Policy, earlier: "Drift | None" = None) -> None:
         self._policy = policy
-        self._calibration = {
-            task: (certificate.seal, certificate.deciles, certificate.pictures)
-            for task in (None, *policy.tasks)
-            if (certificate := policy.settings_for(task).certificate) and certificate.deciles
+        self._calibration: dict[_Calibration, str | None] = {}
+        """The task or group that each belongs to."""
+        for task in (None, *policy.tasks):
+            for group in (None, *policy.settings_for(task).groups):
+                if found := self._calibration_of(task, group):
+                    self._calibration.setdefault(found, group or task)
+        # A reload must not silence an alarm that still applies.
+        kept = earlier._windows if earlier else {}
+        self._windows: dict[_Calibration, deque[float]] = {
+            key: kept.get(key, deque(maxlen=_WINDOW)) for key in self._calibration
         }
-        self._windows = {task: deque[float](maxlen=_WINDOW) for task in self._calibration}
-        for task in self._windows:  # a reload must not silence an alarm that still applies
-            if earlier and earlier._calibration.get(task) == self._calibration[task]:
-                self._windows[task] = earlier._windows[task]
 
     def add(self, request: Request, result: Result) -> None:
-        score = result.steps[0].score
-        if not score or result.task not in self._windows:
-            return
+        score, key = result.steps[0].score, self._calibration_of(result.task, result.group)
         # Other requests are uncertified anyway, and their scores would raise false alarms.
-        if not self._policy.why_uncovered(request, result.task):
-            self._windows[result.task].append(score.vauq)
+        if score and key and not self._policy.why_uncovered(request, result.task):
+            self._windows[key].append(score.vauq)
 
-    def readings(self) -> dict[str | None, Reading]:
+    def readings(self) -> dict[str | None, Distance]:
         return {
-            task: _compare(sorted(window), *self._calibration[task][1:])
-            for task, window in self._windows.items()
+            self._calibration[key]: _compare(sorted(window), *key[1:])
+            for key, window in self._windows.items()
             if window
         }
 
+    def _calibration_of(self, task: str | None, group: str | None) -> "_Calibration | None":
+        own = self._policy.settings_for(task).for_group(group).certificate
+        return (own.seal, own.deciles, own.pictures) if own and own.deciles else None
 
-def _compare(scores: list[float], deciles: tuple[float, ...], calibrated_on: int) -> Reading:
+
+def _compare(scores: list[float], deciles: tuple[float, ...], calibrated_on: int) -> Distance:
     distance = 0.0
     for tenths, decile in enumerate(deciles, start=1):
         # Scores equal to a decile may lie on either side of it.
@@ -64,4 +71,4 @@ def _compare(scores: list[float], deciles: tuple[float, ...], calibrated_on: int
         up_to = bisect.bisect_right(scores, decile + _ROUNDING) / len(scores)
         distance = max(distance, below - tenths / 10, tenths / 10 - up_to)
     limit = _KOLMOGOROV_1_PERCENT * math.sqrt(1 / len(scores) + 1 / calibrated_on)
-    return Reading(len(scores), distance, limit)
+    return Distance(len(scores), distance, limit)

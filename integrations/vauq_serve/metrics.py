@@ -7,7 +7,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from vauq_guard import Result
-from vauq_serve.drift import Reading
+from vauq_serve.drift import Distance
 
 _SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 2, 5, 10, 20, 40, 80, 160)
 _BITS = (-2, -1, -0.5, -0.25, 0, 0.25, 0.5, 1, 2, 4)
@@ -23,7 +23,7 @@ class Metrics(Collector):
     def __init__(
         self,
         gauges: dict[str, tuple[str, Callable[[], float]]],
-        drift: Callable[[], dict[str | None, Reading]],
+        drift: Callable[[], dict[str | None, Distance]],
     ) -> None:
         self._drift = drift
         own = self.registry = CollectorRegistry()  # so that two apps can share a process
@@ -37,16 +37,23 @@ class Metrics(Collector):
             "vauq_decisions", "Verdicts.", ["task", "action", "certified", "answered"], registry=own
         )
         self._second_looks = Counter("vauq_second_looks", "Crops.", ["task"], registry=own)
-        self._tokens = Counter("vauq_tokens", "Tokens of all looks.", ["kind"], registry=own)
+        self._tokens = Counter("vauq_tokens", "Tokens of all attempts.", ["kind"], registry=own)
         self._seconds = Histogram(
-            "vauq_decision_seconds", "Queue, looks and escalation.", buckets=_SECONDS, registry=own
+            "vauq_decision_seconds",
+            "Queue, attempts and escalation.",
+            buckets=_SECONDS,
+            registry=own,
         )
         self._scores = Histogram(
-            "vauq_score", "The first look's score, in bits.", ["task"], buckets=_BITS, registry=own
+            "vauq_score",
+            "The first attempt's score, in bits.",
+            ["task"],
+            buckets=_BITS,
+            registry=own,
         )
 
     def add(self, result: Result, seconds: float) -> None:
-        task = result.task or ""
+        task = result.task or result.group or ""
         flags = (str(flag).lower() for flag in (result.certified, result.answer is not None))
         self._decisions.labels(task, result.action, *flags).inc()
         self._second_looks.labels(task).inc(len(result.steps) - 1)

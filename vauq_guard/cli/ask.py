@@ -65,6 +65,8 @@ def _summary(result: Result) -> str:
     lines += [f"action:    {result.action}", f"reason:    {result.reason}"]
     if result.task:
         lines.append(f"task:      {result.task}")
+    if result.group:
+        lines.append(f"group:     {result.group}")
     if result.score:
         numbers = result.score.model_dump(exclude_defaults=True, exclude_none=True).items()
         lines.append("score:     " + ", ".join(f"{name} {value:.3f}" for name, value in numbers))

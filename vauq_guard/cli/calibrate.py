@@ -13,8 +13,9 @@ def calibrate(
     max_error: Annotated[
         list[str],
         typer.Option(
-            metavar="[TASK=]SHARE",
-            help="The most that may be wrong among accepted answers: 0.1, or OC=0.3 for one task. "
+            metavar="[NAME=]FRACTION",
+            help="The most accepted answers that may be wrong: 0.1, or number=0.3 for one "
+            "task or group. "
             "0.1/0.2/0.3 takes the lowest that the tune split says is in reach.",
         ),
     ],
@@ -37,13 +38,20 @@ def calibrate(
 
     check_confidence(confidence)
     stored = Trace.open(trace)
-    targets = Fractions.parse(max_error, "--max-error", stored.header.policy.tasks, choices=True)
+    targets = Fractions.parse(max_error, "--max-error", stored.header.policy, choices=True)
     samples = [Trace.open(path) for path in other_precision or []]
-    check_output(output, *(path for each in (stored, *samples) for path in files_of(each)))
+    probe = output.with_name(f"{output.stem}.probe.safetensors")
+    for written in (output, probe):
+        check_output(written, *(path for each in (stored, *samples) for path in files_of(each)))
     others = [Recording.read(sample) for sample in samples]
-    attempts = Ledger(trace)
-    found = calibration.calibrate(Recording.read(stored), targets, confidence, attempts, others)
-    attempts.save()
+    ledger = Ledger(trace)
+    found = calibration.calibrate(
+        Recording.read(stored), targets, confidence, ledger, probe.name, others
+    )
+    ledger.save()
+    if found.probe:
+        write_file(probe, found.probe)
+        note(f"Wrote {probe}. Keep it beside the policy.")
     write_file(output, as_yaml(found).encode())
 
     for line in [*map(describe, found.findings), *found.notes]:

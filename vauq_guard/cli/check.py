@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from vauq_guard.cli.terminal import note, show
-from vauq_guard.policy.certificate import why_uncertified
+from vauq_guard.policy.certificate import certificate_owner, why_uncertified
 from vauq_guard.policy.schema import Policy
 from vauq_guard.policy.settings import Rule
 
@@ -19,21 +19,37 @@ def check(policy: Annotated[str, typer.Argument(help="A YAML file or a preset's 
             if (taker := loaded.route(phrase)) != name:
                 note(f"warning: {phrase!r} never routes to {name}: {taker} comes first.")
     for task in [*loaded.tasks, None]:
-        settings = loaded.settings_for(task)
+        if task and not certificate_owner(loaded, task):
+            continue
         phrases = " or ".join(map(repr, loaded.tasks[task].match)) if task else ""
         if task and (forms := len(loaded.tasks[task].forms)):
             phrases = " or ".join(filter(None, [phrases, f"one of its {forms} forms"]))
         show(f"\n{task or 'Any other question'}{phrases and f', for questions with {phrases}'}:")
-        show(f"  {_in_words(settings.rules)}")
-        if settings.after_reobserve and settings.reobserves:
-            show(f"  after the second look: {_in_words(settings.after_reobserve)}")
-        if (certificate := settings.certificate) and not why_uncertified(loaded, task):
-            show(
-                f"  certified: at most {certificate.max_error * 100:g}% wrong, with "
-                f"{certificate.model} in {' or '.join(certificate.precisions)}"
-            )
-        else:
-            show(f"  uncertified: {why_uncertified(loaded, task)}")
+        for group in loaded.settings_for(task).groups:
+            show(f"  if the answer is in the group {group}:")
+            _show_rules(loaded, task, group, "    ")
+        if loaded.settings_for(task).groups:
+            show("  otherwise:")
+        _show_rules(loaded, task, None, "    " if loaded.settings_for(task).groups else "  ")
+    if names := [task for task in loaded.tasks if not certificate_owner(loaded, task)]:
+        show(f"\nTasks that are only names, and change no decision: {', '.join(names)}.")
+
+
+def _show_rules(policy: Policy, task: str | None, group: str | None, indent: str) -> None:
+    settings = policy.settings_for(task).for_group(group)
+    show(indent + _in_words(settings.rules))
+    if settings.after_reobserve and settings.reobserves:
+        show(f"{indent}after the second look: {_in_words(settings.after_reobserve)}")
+    if settings.when_unfamiliar:
+        show(f"{indent}for an unfamiliar request, also: {_in_words(settings.when_unfamiliar)}")
+    why_not = why_uncertified(policy, task, None, group)
+    if (certificate := settings.certificate) and not why_not:
+        show(
+            f"{indent}certified: at most {certificate.max_error * 100:g}% wrong, with "
+            f"{certificate.model} in {' or '.join(certificate.precisions)}"
+        )
+    else:
+        show(f"{indent}uncertified: {why_not}")
 
 
 def _in_words(rules: tuple[Rule, ...]) -> str:

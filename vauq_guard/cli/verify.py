@@ -11,7 +11,8 @@ from vauq_guard.cli.terminal import NOT_PASSED, check_output, note, show, write_
 from vauq_guard.errors import InputError
 
 if TYPE_CHECKING:
-    from vauq_guard.lens.verification.verify import Verdict
+    from vauq_guard.lens.verification.slices import Slice
+    from vauq_guard.lens.verification.verify import TaskVerdict, Verdict
 
 
 def verify(
@@ -21,11 +22,11 @@ def verify(
     ] = None,
     min_coverage: Annotated[
         list[str] | None,
-        typer.Option(metavar="[TASK=]SHARE", help="The least share that must be accepted."),
+        typer.Option(metavar="[NAME=]FRACTION", help="The least fraction that must be accepted."),
     ] = None,
     max_error: Annotated[
         list[str] | None,
-        typer.Option(metavar="[TASK=]SHARE", help="The target. Default: the certificate's."),
+        typer.Option(metavar="[NAME=]FRACTION", help="The target. Default: the certificate's."),
     ] = None,
     confidence: Annotated[
         float | None, typer.Option(help="Of the test. Default: the certificate's, or 0.9.")
@@ -71,25 +72,34 @@ def _as_json(verdict: "Verdict") -> dict[str, object]:
         "model": dataclasses.asdict(trace.header.model),
         "passed": verdict.passed,
         "tasks": [dataclasses.asdict(task) for task in verdict.tasks],
+        "labels": [dataclasses.asdict(label) for label in verdict.labels],
     }
 
 
 def _as_table(verdict: "Verdict") -> str:
-    def share(value: float | None) -> str:
-        return "-" if value is None else f"{value:.1%}"
-
     rows: list[tuple[str, ...]] = [
         ("task", "questions", "unguarded error", "target", "error", "coverage", "verdict")
     ]
     for task in verdict.tasks:
-        shares = map(share, (task.unguarded_error, task.max_error, task.error, task.coverage))
-        rows.append((task.task, str(task.questions), *shares, f"{task.status}: {task.reason}"))
+        rows.append(_row(task.task, task, task.max_error, f"{task.status}: {task.reason}"))
+        for own in task.slices:
+            over = task.max_error and own.error and own.error > task.max_error
+            remark = f"{own.wrong} of {own.accepted} accepted wrong" + ", above the target" * bool(
+                over
+            )
+            rows.append(_row(f"  {own.name}", own, None, remark))
+    if {label.name for label in verdict.labels} - {task.task for task in verdict.tasks}:
+        rows += [_row(f"label {own.name}", own, None, "") for own in verdict.labels]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     trace = verdict.recording.trace
     lines = [f"{trace.path}: {trace.header.model.name} in {trace.header.model.precision}"]
     for name, *numbers, outcome in rows:
         aligned = map(str.rjust, numbers, widths[1:])
-        lines.append("  ".join([name.ljust(widths[0]), *aligned, outcome]))
+        lines.append("  ".join([name.ljust(widths[0]), *aligned, outcome]).rstrip())
+    if unfamiliar := sum(task.unfamiliar for task in verdict.tasks):
+        lines.append(
+            f"{unfamiliar} of {len(verdict.outcomes)} requests were unfamiliar, and so uncertified."
+        )
     if unreadable := [
         f"{task.task} {task.unreadable}" for task in verdict.tasks if task.unreadable
     ]:
@@ -99,3 +109,11 @@ def _as_table(verdict: "Verdict") -> str:
     if all(task.status == "inconclusive" for task in verdict.tasks):
         lines.append("No task passed.")
     return "\n".join(lines)
+
+
+def _row(
+    name: str, counts: "TaskVerdict | Slice", target: float | None, remark: str
+) -> tuple[str, ...]:
+    fractions = (counts.unguarded_error, target, counts.error, counts.coverage)
+    shown = ("-" if value is None else f"{value:.1%}" for value in fractions)
+    return (name, str(counts.questions), *shown, remark)

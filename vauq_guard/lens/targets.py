@@ -1,11 +1,13 @@
-"""Numbers that are given for all tasks or for one, such as `0.1` and `OC=0.3`."""
+"""Numbers that are given for all, or for one task or group, such as `0.1` and `OC=0.3`."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 from vauq_guard.errors import InputError, suggest
-from vauq_guard.lens.recording.replay import NO_TASK
+from vauq_guard.lens.units import NO_TASK, Unit
+from vauq_guard.policy.schema import Policy
+from vauq_guard.scoring.groups import GROUPS
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,13 @@ class Fractions:
         cls,
         texts: Iterable[str],
         option: str,
-        tasks: Collection[str],
+        policy: Policy,
         *,
         choices: bool = False,
         ends: bool = False,
     ) -> Self:
         """`choices` allows `0.1/0.2`, and `ends` allows 0 and 1."""
+        tasks = [*GROUPS, *policy.tasks]
         names = {name.casefold(): name for name in (NO_TASK, *tasks)} | {"": ""}
         by_name = {}
         for text in texts:
@@ -38,11 +41,12 @@ class Fractions:
             by_name[name] = tuple(_fraction(part, f"{option} {text}", ends) for part in parts)
         return cls(by_name)
 
-    def choices_for(self, task: str | None) -> tuple[float, ...]:
-        return self.by_name.get(task or NO_TASK, self.by_name.get("", ()))
+    def choices_for(self, unit: Unit) -> tuple[float, ...]:
+        names = (unit.name, unit.task or NO_TASK, "")
+        return next((self.by_name[name] for name in names if name in self.by_name), ())
 
-    def for_task(self, task: str | None) -> float | None:
-        return next(iter(self.choices_for(task)), None)
+    def for_unit(self, unit: Unit) -> float | None:
+        return next(iter(self.choices_for(unit)), None)
 
 
 def check_confidence(confidence: float) -> None:

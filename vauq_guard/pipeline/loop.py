@@ -31,6 +31,8 @@ def run_loop(
             if isinstance(draft, GuardError):
                 yield state, draft
                 continue
+            if not state.steps:
+                state.assign_group(draft)
             state.steps.append(step_for(state, draft))
             state.drafts.append(draft)
             if _needs_another_attempt(state):
@@ -43,4 +45,6 @@ def _needs_another_attempt(state: LoopState) -> bool:
     step = state.steps[-1]
     if state.second_attempt is None:
         return step.action == "reobserve"
-    return state.second_attempt and len(state.steps) == 1 and step.score is not None
+    group = state.assessment and state.assessment.group
+    wanted = state.second_attempt or group in state.cropped_groups
+    return wanted and len(state.steps) == 1 and step.score is not None

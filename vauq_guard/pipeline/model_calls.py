@@ -1,44 +1,84 @@
 """Asking the live model: from a request's state to its next attempt, and to a draft."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from vauq_guard import limits
 from vauq_guard.errors import GuardError
 from vauq_guard.images.crop import crop_window, most_attended
 from vauq_guard.images.load import Picture
+from vauq_guard.pipeline.presence import least_presence, presence_checks
 from vauq_guard.pipeline.state import RequestState
 from vauq_guard.runner.abilities import observe
 from vauq_guard.runner.protocol import Attempt, Message, Observation, Runner, is_finite
 from vauq_guard.scoring.draft import Draft
+from vauq_guard.scoring.groups import assess, group_by_form
+from vauq_guard.scoring.probe import HIDDEN_LAYERS
+from vauq_guard.scoring.things import premises_of, things_in
 from vauq_guard.types import Box
 
 _Crop = tuple[int, Box, Picture]
 """Which picture, the window in it, and what that shows."""
+_Outcomes = list[Observation | GuardError]
 
 
 def ask_model(
     runner: Runner, checkpoint: Callable[[], None], states: Sequence[RequestState]
 ) -> list[Draft | GuardError]:
-    crops = [_cut_crop(state) if state.drafts else None for state in states]
-    attempts = [attempt_for(s, crop and crop[2]) for s, crop in zip(states, crops, strict=True)]
-    return [
-        outcome if isinstance(outcome, GuardError) else _draft(outcome, crop)
-        for outcome, crop in zip(observe(runner, attempts, checkpoint), crops, strict=True)
-    ]
+    """Each stage is one batch, and most requests need only the first."""
+
+    def run(attempts: Mapping[RequestState, list[Attempt]]) -> dict[RequestState, _Outcomes]:
+        outcomes = iter(observe(runner, [*itertools.chain(*attempts.values())], checkpoint))
+        return {s: list(itertools.islice(outcomes, len(own))) for s, own in attempts.items() if own}
+
+    crops = {state: _cut_crop(state) for state in states if state.drafts}
+    drafts: dict[RequestState, Draft] = {}
+    errors: dict[RequestState, GuardError] = {}
+    asked = {
+        s: [attempt_for(s, crops[s][2] if s in crops else None), *_premises(s)] for s in states
+    }
+    for state, (outcome, *checks) in run(asked).items():
+        if isinstance(outcome, GuardError):
+            errors[state] = outcome
+        else:
+            premise = state.drafts[0].premise if state.drafts else least_presence(checks)
+            draft = _draft(outcome, crops.get(state))
+            drafts[state] = replace(draft, premise=premise) if state.checks_premise else draft
+
+    too_brief = [state for state, draft in drafts.items() if _is_too_brief(state, draft)]
+    for state, (outcome,) in run({s: [attempt_for(s, brief=False)] for s in too_brief}).items():
+        first = drafts.pop(state)
+        if isinstance(outcome, GuardError):
+            errors[state] = outcome
+        else:  # the probe knows only the states of the brief prompt
+            outcome = replace(outcome, hidden_states=first.observation.hidden_states)
+            drafts[state] = replace(_draft(outcome, None), premise=first.premise)
+
+    claims = {state: _claims(state, draft) for state, draft in drafts.items()}
+    things = {state: _first_of_each(own) for state, own in claims.items()}
+    for state, checks in run({s: presence_checks(s, own) for s, own in things.items()}).items():
+        by_thing = dict(zip(things[state], checks, strict=True))
+        drafts[state] = _with_claims(drafts[state], claims[state], by_thing)
+    return [errors.get(state) or drafts[state] for state in states]
 
 
-def attempt_for(state: RequestState, crop: Picture | None = None) -> Attempt:
+def attempt_for(state: RequestState, crop: Picture | None = None, *, brief: bool = True) -> Attempt:
     """The policy's words are added, and a crop follows the last turn's own pictures."""
     request, prompt, look = state.request, state.settings.prompt, state.settings.look
     messages, masks = list(state.messages), state.masks
+    explains = state.assessment and state.assessment.asks_explanation
+    brief = brief and state.wants_plain_answer and not explains
+    instruction = prompt.instruction or (prompt.brief if brief else None)
     asked = messages[place := len(request.history)]
-    messages[place] = replace(asked, text="\n".join(filter(None, [asked.text, prompt.instruction])))
+    messages[place] = replace(asked, text="\n".join(filter(None, [asked.text, instruction])))
     if crop:
         messages[-1] = replace(messages[-1], pictures=(*messages[-1].pictures, crop))
         # Other layers would have placed another crop.
         masks = tuple(mask for mask in masks if mask.layers == masks[0].layers)
     if system := "\n\n".join(filter(None, [prompt.system, request.system])):
         messages.insert(0, Message("system", system))
+    needs_states = (state.probe or state.records_hidden_states) and state.wants_plain_answer
     return Attempt(
         messages=tuple(messages),
         max_image_tokens=look.max_image_tokens,
@@ -47,8 +87,49 @@ def attempt_for(state: RequestState, crop: Picture | None = None) -> Attempt:
         answer=state.given.content if state.given else None,
         output_format=state.output_format,
         stop=() if state.given else request.stop,
+        hidden_layers=HIDDEN_LAYERS if needs_states and not crop else (),
         cropped=crop is not None,
     )
+
+
+def _premises(state: RequestState) -> list[Attempt]:
+    if state.drafts or not state.checks_premise:
+        return []
+    return presence_checks(state, premises_of(state.request.question)[: limits.MAX_PREMISES])
+
+
+def _is_too_brief(state: RequestState, draft: Draft) -> bool:
+    prompt = state.settings.prompt
+    if state.drafts or not (state.wants_plain_answer and prompt.brief and not prompt.instruction):
+        return False
+    is_long = group_by_form(draft.observation.answer) == "long"
+    return not is_long and assess(draft, state.probe).asks_explanation
+
+
+def _claims(state: RequestState, draft: Draft) -> list[list[str]]:
+    """For a long answer in words, the things that each sentence names."""
+    answer = draft.observation.answer
+    if not (state.settings.claims and state.has_picture and state.is_in_words(answer)):
+        return []
+    probe = state.probe if state.wants_plain_answer else None
+    if (state.assessment or assess(draft, probe)).group != "long":
+        return []
+    return [things_in(answer[sentence.start : sentence.end]) for sentence in draft.sentences]
+
+
+def _first_of_each(claims: list[list[str]]) -> list[str]:
+    return list(dict.fromkeys(itertools.chain(*claims)))[: limits.MAX_CLAIMS]
+
+
+def _with_claims(
+    draft: Draft, claims: list[list[str]], checks: Mapping[str, Observation | GuardError]
+) -> Draft:
+    unchecked = GuardError("It is past the limit of claims.")
+    sentences = (
+        replace(sentence, presence=least_presence(checks.get(thing, unchecked) for thing in things))
+        for sentence, things in zip(draft.sentences, claims, strict=True)
+    )
+    return replace(draft, sentences=tuple(sentences))
 
 
 def _cut_crop(state: RequestState) -> _Crop:

@@ -6,6 +6,7 @@ from typing import Any
 import structlog
 
 from vauq_guard.pipeline.escalation import Escalation
+from vauq_guard.pipeline.redaction import edited_answer
 from vauq_guard.pipeline.state import RequestState
 from vauq_guard.types import FieldScore, Result, Step, ToolCall
 
@@ -14,6 +15,7 @@ def result_of(state: RequestState, model: str, escalation: Escalation | None) ->
     last, given = state.steps[-1], state.given
     answer, answered_by, reason = None, None, last.reason
     calls: tuple[ToolCall, ...] = ()
+    sentences = last.sentences
     if escalation:
         answer, answered_by, calls = escalation.answer, escalation.answered_by, escalation.calls
         reason = " ".join(filter(None, [reason, escalation.summary, escalation.detail]))
@@ -21,14 +23,17 @@ def result_of(state: RequestState, model: str, escalation: Escalation | None) ->
         calls = given.calls if given else last.tool_calls
         answer = "" if calls else given.text if given else last.answer
         answered_by = (given and given.author) or model
+        if last.edited and state.settings.claims:
+            answer, sentences = edited_answer(last, state.settings.claims)
     certificate = state.settings.certificate
-    if (
-        (certificate or given)
-        and state.why_uncertified
-        and (last.action == "accept" or state.settings.require_certified)
-    ):
-        reason += f" It is uncertified: {state.why_uncertified}."
-    covering = certificate if last.action == "accept" and not state.why_uncertified else None
+    why_not = state.why_uncertified or ("its sentences were edited" if last.edited else None)
+    unfamiliar = bool(state.assessment and state.assessment.unfamiliar)
+    expected = (certificate or given) and (
+        last.action == "accept" or state.settings.require_certified
+    )
+    if why_not and (expected or unfamiliar):
+        reason += f" It is uncertified: {why_not}."
+    covering = certificate if last.action == "accept" and not why_not else None
     _log_decisions(state, model, escalation)
     return Result.model_validate(
         {
@@ -38,13 +43,15 @@ def result_of(state: RequestState, model: str, escalation: Escalation | None) ->
             "message": state.settings.refusal_message if answer is None else None,
             "reason": reason,
             "task": state.task,
+            "group": state.group,
+            "unfamiliar": unfamiliar,
             "certified": covering is not None,
             "max_error": covering.max_error if covering else None,
             "score": last.score,
             "steps": state.steps,
             "tool_calls": calls,
             "fields": _shown_fields(last) if answer is None or not escalation else {},
-            "sentences": last.sentences if answer is None or not escalation else (),
+            "sentences": sentences if answer is None or not escalation else (),
             "input_tokens": sum(d.observation.prompt_tokens for d in state.drafts),
             "output_tokens": sum(len(d.observation.plain.entropies) for d in state.drafts),
         }
@@ -72,6 +79,7 @@ def _log_decisions(state: RequestState, model: str, escalation: Escalation | Non
             action=step.action,
             reason=step.reason,
             task=state.task,
+            group=state.group,
             look=number,
             model=model,
             **fields,

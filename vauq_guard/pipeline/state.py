@@ -1,17 +1,25 @@
 """One request on its way through the loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 from vauq_guard.images.budget import check_request_pixels
 from vauq_guard.images.load import Picture
 from vauq_guard.policy.certificate import why_uncertified
-from vauq_guard.policy.schema import Policy
+from vauq_guard.policy.schema import Policy, probe_for
 from vauq_guard.policy.settings import Settings
 from vauq_guard.runner.protocol import Mask, Message, ModelIdentity
 from vauq_guard.scoring.draft import Draft
-from vauq_guard.structured_output.output_format import OutputFormat, calls_as_text
+from vauq_guard.scoring.groups import Assessment, assess
+from vauq_guard.scoring.probe import Probe
+from vauq_guard.structured_output.output_format import (
+    Contents,
+    MalformedError,
+    OutputFormat,
+    calls_as_text,
+)
 from vauq_guard.types import ImageSource, Request, Step, ToolCall, Turn
 
 
@@ -38,16 +46,56 @@ class LoopState:
     """All that deciding needs. A replayed request has no more than this."""
 
     settings: Settings
-    why_uncertified: str | None
+    """From the first draft on, with its group's own values."""
+    why_group_uncertified: Callable[[str | None], str | None]
+    why_uncertified: str | None = None
     """Why no certificate covers an accepted answer, or None where one does."""
+    probe: Probe | None = None
+    assessment: Assessment | None = None
+    group: str | None = None
+    """The assessment's group, where the policy has settings for it."""
     has_picture: bool = True
     output_format: OutputFormat = field(default_factory=OutputFormat)
     given: GivenAnswer | None = None
     second_attempt: bool | None = None
     """Whether to make one, whatever the rules say. Recording and `Guard.score` set it."""
+    cropped_groups: Container[str] = ()
+    """The groups that a recording makes one for in any case."""
     steps: list[Step] = field(default_factory=list)
     drafts: list[Draft] = field(default_factory=list)
     """One for each step that needed the model."""
+
+    @property
+    def wants_plain_answer(self) -> bool:
+        """Whether the model itself is to answer in words about a picture, as on a suite."""
+        form = self.output_format
+        return self.has_picture and not self.given and form.allows_text and not form.tools
+
+    @property
+    def checks_premise(self) -> bool:
+        return bool(self.settings.premise) and self.has_picture and self.output_format.allows_text
+
+    def is_in_words(self, answer: str) -> bool:
+        """As against JSON and tool calls."""
+        try:
+            calls = len(self.given.calls) if self.given else None
+            return self.output_format.read(answer, calls) == Contents()
+        except MalformedError:
+            return False
+
+    def assign_group(self, draft: Draft) -> None:
+        """The first draft fixes the rules and the certificate, whatever a crop then changes."""
+        found = None
+        if self.has_picture and self.is_in_words(draft.observation.answer):
+            found = self.assessment = assess(draft, self.probe if self.wants_plain_answer else None)
+            self.group = found.group if found.group in self.settings.groups else None
+            self.settings = self.settings.for_group(self.group)
+        self.why_uncertified = (
+            (found and found.unfamiliar and f"it is unfamiliar, since {found.unfamiliar}")
+            or self.why_group_uncertified(self.group)
+            or self.why_uncertified
+            or ("it asks for an explanation" if found and found.asks_explanation else None)
+        )
 
 
 @dataclass(eq=False, kw_only=True)
@@ -60,6 +108,7 @@ class RequestState(LoopState):
     """The conversation as the user gave it."""
     masks: tuple[Mask, ...]
     """The policy's own. A recording adds those that calibration may choose."""
+    records_hidden_states: bool = False
 
     @classmethod
     def open(
@@ -90,8 +139,9 @@ class RequestState(LoopState):
             masks=(Mask(settings.score.mask_ratio, settings.score.layers),),
             has_picture=count > 0,
             output_format=OutputFormat.of(request),
-            why_uncertified=why_uncertified(policy, task, model)
-            or policy.why_uncovered(request, task),
+            probe=probe_for(policy, model.weights),
+            why_group_uncertified=partial(why_uncertified, policy, task, model),
+            why_uncertified=policy.why_uncovered(request, task),
         )
 
     @property

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 from vauq_guard.pipeline.state import LoopState
-from vauq_guard.policy.decide import Decision, decide, decide_without_picture, worst_of
+from vauq_guard.policy.decide import Decision, decide, decide_without_picture, withheld, worst_of
+from vauq_guard.policy.settings import Settings
 from vauq_guard.runner.protocol import Observation, TokenScores, is_finite
 from vauq_guard.scoring.draft import Draft, Span, tokens_within
+from vauq_guard.scoring.groups import Group, denies
 from vauq_guard.scoring.risk import risk_of
 from vauq_guard.scoring.vauq import disagreement, vauq_score
 from vauq_guard.structured_output.output_format import Contents, MalformedError
@@ -68,26 +70,66 @@ def _by_sentence(state: LoopState, draft: Draft, step: Callable[..., Step]) -> S
     score, decision = whole = _decide_span(state, draft.whole)
     spans = (Span(draft, sentence.tokens) for sentence in draft.sentences)
     decided = [whole if span.is_whole else _decide_span(state, span) for span in spans]
+    claims = state.settings.claims
+    doubtful = [bool(claims and claims.doubts(sentence.presence)) for sentence in draft.sentences]
     sentences = [
-        SentenceScore(start=sentence.start, end=sentence.end, score=own, action=verdict.action)
-        for sentence, (own, verdict) in zip(draft.sentences, decided, strict=True)
+        SentenceScore(
+            start=sentence.start,
+            end=sentence.end,
+            score=own,
+            action="refuse" if doubt else verdict.action,
+            presence=sentence.presence,
+        )
+        for sentence, (own, verdict), doubt in zip(draft.sentences, decided, doubtful, strict=True)
     ]
     if state.settings.decide_on == "worst_sentence" and len(decided) > 1:
         decision = decided[worst := worst_of(decided)][1]
         reason = f"The worst sentence is number {worst + 1} of {len(decided)}. {decision.reason}"
         decision = Decision(decision.action, reason)
-    return step(score=score, sentences=sentences, **vars(decision))
+    if state.assessment and rests_on_false_premise(
+        state.settings, draft.observation.answer, draft.premise, state.assessment.group
+    ):
+        reason = "The question names a thing that the picture does not seem to hold"
+        decision = withheld(state.settings, f"{reason}: its presence is {draft.premise:.3f}.")
+    elif decision.action == "accept" and any(doubtful):
+        decision = _with_doubtful_sentences(state, decision, doubtful)
+    edited = decision.action == "accept" and any(doubtful)
+    return step(score=score, sentences=sentences, edited=edited, **vars(decision))
+
+
+def rests_on_false_premise(
+    settings: Settings, answer: str, presence: float | None, group: Group
+) -> bool:
+    """A long answer's own claims are checked, and a total or a date is not a thing to see."""
+    if not settings.premise or group in ("long", "text") or denies(answer):
+        return False
+    return presence is not None and presence < settings.premise.min_presence
+
+
+def _with_doubtful_sentences(
+    state: LoopState, accepted: Decision, doubtful: list[bool]
+) -> Decision:
+    settings = state.settings
+    action = settings.claims.on_doubt if settings.claims else "refuse"
+    found = f"{sum(doubtful)} of {len(doubtful)} sentences name a thing that seems not to be there"
+    # Another model's words are passed on whole or not at all, and no edited answer is certified.
+    may_edit = not (state.given or settings.require_certified)
+    if action == "refuse" or not may_edit or (action == "drop" and all(doubtful)):
+        return withheld(settings, f"{found}.")
+    return Decision("accept", f"{accepted.reason} {found}, and on_doubt says {action}.")
 
 
 def _decide_span(state: LoopState, span: Span, *, forced: bool = False) -> tuple[Score, Decision]:
     settings, after_crop = state.settings, bool(state.steps)
     model = (settings.risk_after_reobserve if after_crop else None) or settings.risk
+    found = state.assessment
+    probed = found.probe_log_odds if found and span.is_whole and not after_crop else 0.0
     score = vauq_score(
         span.entropy,
         span.masked_entropy,
         settings.score.alpha,
         disagreement=disagreement(span) if forced or state.given else 0.0,
-        risk=risk_of(model, span) if model else None,
+        risk=risk_of(model, span, probed) if model else None,
     )
     return score, decide(
         settings,
@@ -95,18 +137,17 @@ def _decide_span(state: LoopState, span: Span, *, forced: bool = False) -> tuple
         truncated=span.draft.observation.truncated,
         cut_off=bool(state.given and state.given.cut_off),
         after_crop=after_crop,
+        unfamiliar=bool(found and found.unfamiliar),
         certified=state.why_uncertified is None,
     )
 
 
 def _unusable(state: LoopState, observation: Observation, cause: str) -> Decision:
-    """Whatever the rules say, it is not accepted. It goes where the last rule sends answers."""
     settings = state.settings
-    escalates = settings.rules[-1].action == "escalate"
     reason = f"The answer cannot be used: {cause}."
     if observation.truncated:
         reason += f" It reached max_new_tokens {settings.look.max_new_tokens}."
     cut_short = observation.truncated or (state.given and state.given.cut_off)
     if cut_short and settings.on_truncated != "score":
-        escalates = settings.on_truncated == "escalate"
-    return Decision("escalate" if escalates else "refuse", reason)
+        return Decision(settings.on_truncated, reason)
+    return withheld(settings, reason)

@@ -6,7 +6,15 @@ from vauq_guard.runner.protocol import ModelIdentity
 from vauq_guard.storage.digest import digest
 
 _DECIDING = {"prompt", "look", "score", "rules", "after_reobserve", "on_truncated", "decide_on"}
-_DECIDING |= {"risk", "risk_after_reobserve"}
+_DECIDING |= {"risk", "risk_after_reobserve", "premise", "claims"}
+
+
+def certificate_owner(policy: Policy, task: str | None) -> str | None:
+    """Beside groups, a task that changes no decision is a name, and shares their certificates."""
+    if task is None or not policy.groups:
+        return task
+    own = policy.tasks[task].model_fields_set & {*_DECIDING, "groups", "certificate"}
+    return task if own else None
 
 
 def routes_digest(policy: Policy, up_to: str | None = None) -> str:
@@ -22,31 +30,45 @@ def routes_digest(policy: Policy, up_to: str | None = None) -> str:
     return digest(routes)
 
 
-def config_hash(policy: Policy, task: str | None, certificate: Certificate) -> str:
-    """A hash of all that decides for the task, and of what the certificate says.
+def config_hash(
+    policy: Policy, task: str | None, group: str | None, certificate: Certificate
+) -> str:
+    """A hash of all that decides for the task and group, and of what the certificate says.
 
     Defaults are left out, so that a field which a later release adds breaks no stored hash.
     """
-    settings = policy.settings_for(task)
+    settings = policy.settings_for(task).for_group(group)
     deciding = _DECIDING - (set() if settings.reobserves else {"after_reobserve"})
-    return digest(
-        [
-            task,
-            routes_digest(policy, task),
-            settings.model_dump(mode="json", include=deciding, exclude_defaults=True),
-            certificate.model_dump(mode="json", exclude={"seal"}, exclude_defaults=True),
-        ]
-    )
+    parts = [
+        task,
+        routes_digest(policy, task),
+        settings.model_dump(mode="json", include=deciding, exclude_defaults=True),
+        certificate.model_dump(mode="json", exclude={"seal"}, exclude_defaults=True),
+    ]
+    # A task with its own rules takes its questions out of the groups.
+    routed_away = [
+        name
+        for name, own in policy.tasks.items()
+        if (own.match or own.forms) and certificate_owner(policy, name)
+    ]
+    grouped = [group, routed_away] if group else []
+    return digest([*parts, *grouped, *([policy.probe.sha256] if policy.probe else [])])
 
 
 def why_uncertified(
-    policy: Policy, task: str | None, model: ModelIdentity | None = None
+    policy: Policy,
+    task: str | None,
+    model: ModelIdentity | None = None,
+    group: str | None = None,
 ) -> str | None:
-    """Why the task has no certificate that holds, for this model if one is given."""
-    certificate = policy.settings_for(task).certificate
+    """Why no certificate holds for the task and group, and for this model if one is given."""
+    task = certificate_owner(policy, task)
+    settings = policy.settings_for(task)
+    group = group if group in settings.groups else None
+    certificate = settings.for_group(group).certificate
     if certificate is None:
-        return "it has no certificate"
-    if certificate.seal != config_hash(policy, task, certificate):
+        return f"the group {group} has no certificate" if group else "it has no certificate"
+    if certificate.seal != config_hash(policy, task, group, certificate):
         return "the policy was edited after it was calibrated"
     if model and model.weights != certificate.weights:
         return f"the certificate is for other weights, those of {certificate.model}"

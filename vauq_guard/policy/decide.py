@@ -23,6 +23,7 @@ def decide(
     truncated: bool = False,
     cut_off: bool = False,
     after_crop: bool = False,
+    unfamiliar: bool = False,
     certified: bool = False,
 ) -> Decision:
     """Decide on an answer about a picture. Without a finite score, it is refused."""
@@ -32,16 +33,33 @@ def decide(
         limit = settings.look.max_new_tokens
         how = "was cut off by its author" if cut_off else f"reached max_new_tokens {limit}"
         return Decision(action, f"The answer {how}, and on_truncated says {action}.")
-    rules = (settings.after_reobserve if after_crop else settings.rules) or ()
     score, remark = _with_disagreement(score)
+    rules = (settings.after_reobserve if after_crop else settings.rules) or ()
+    decision = _first_match(rules, score, "After the second look, rule" if after_crop else "Rule")
+    if unfamiliar and decision.action == "accept":
+        decision = (
+            _first_match(settings.when_unfamiliar, score, "For an unfamiliar request, rule")
+            if settings.when_unfamiliar
+            else withheld(settings, "The policy has no when_unfamiliar rules to accept it.")
+        )
+    reason = decision.reason + remark
+    return (
+        Decision(decision.action, reason)
+        if certified
+        else _uncertified(settings, decision.action, reason)
+    )
+
+
+def withheld(settings: Settings, reason: str) -> Decision:
+    """Whatever the rules say, it is not accepted. It goes where the last rule sends answers."""
+    return Decision("escalate" if settings.rules[-1].action == "escalate" else "refuse", reason)
+
+
+def _first_match(rules: tuple[Rule, ...], score: Score, title: str) -> Decision:
     for index, rule in enumerate(rules):
         if all(holds for holds, _ in _comparisons(rule, score)):
-            title = f"{'After the second look, rule' if after_crop else 'Rule'} {index + 1}"
             grounds = _grounds(rule, rules[:index], score)
-            reason = f"{title} says {rule.action}: {grounds}.{remark}"
-            if certified:
-                return Decision(rule.action, reason)
-            return _uncertified(settings, rule.action, reason)
+            return Decision(rule.action, f"{title} {index + 1} says {rule.action}: {grounds}.")
     return Decision("refuse", "No rule matched the score.")
 
 

@@ -17,28 +17,33 @@ _MOST_PROBLEMS_SHOWN = 20
 _MOST_ALIASES = 1_000
 
 
-def presets() -> dict[str, Path]:
+def presets_folder() -> Path:
     """The wheel holds the checkout's `policies` folder as `vauq_guard/presets`."""
     package = Path(__file__).parents[1]
-    folder = package / "presets" if (package / "presets").is_dir() else package.parent / "policies"
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    return package / "presets" if (package / "presets").is_dir() else package.parent / "policies"
 
 
-def read_policy(source: str | PathLike[str], build: Callable[..., _Policy]) -> _Policy:
+def presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(presets_folder().glob("*.yaml"))}
+
+
+def read_policy(source: str | PathLike[str], build: Callable[..., _Policy]) -> tuple[_Policy, Path]:
+    """The policy, and the folder that holds it."""
     if not isinstance(source, str | PathLike):
         raise PolicyError(
             f"A policy is a path, a preset's name or a Policy, not {type(source).__name__}."
         )
     path = presets().get(source.casefold()) if isinstance(source, str) else None
     try:
-        with (path or Path(source).expanduser()).open("rb") as file:
+        path = path or Path(source).expanduser()
+        with path.open("rb") as file:
             content = file.read(limits.MAX_POLICY_BYTES + 1)
     except FileNotFoundError:
         advice = "" if Path(source).suffix else f" It is no preset. {suggest(source, presets())}"
         raise PolicyError(f"{source}: there is no such file.{advice}") from None
     except (OSError, ValueError, RuntimeError) as error:
         raise PolicyError(f"{source}: cannot read the policy: {error}") from error
-    return read_yaml(content, str(source), build)
+    return read_yaml(content, str(source), build), path.parent
 
 
 def read_yaml(content: bytes, name: str, build: Callable[..., _Policy]) -> _Policy:

@@ -3,15 +3,19 @@
 from collections.abc import Collection, Iterator
 
 from vauq_guard.errors import PolicyError
-from vauq_guard.policy.schema import Policy
+from vauq_guard.policy.schema import Policy, probe_for
 from vauq_guard.policy.settings import Settings
 from vauq_guard.runner.protocol import Ability
 from vauq_guard.scoring.signals import SIGNALS
 
 
-def check_abilities(policy: Policy, abilities: Collection[Ability]) -> None:
+def check_abilities(policy: Policy, abilities: Collection[Ability], weights: str) -> None:
+    if probe_for(policy, weights) and "hidden_states" not in abilities:
+        raise PolicyError("The runner lacks the ability 'hidden_states', which the probe needs.")
     for task in (None, *policy.tasks):
-        for any_of, why in _needs(policy.settings_for(task)):
+        settings = policy.settings_for(task)
+        levels = (settings, *map(settings.for_group, settings.groups))
+        for any_of, why in (need for own in levels for need in _needs(own)):
             if not set(any_of).intersection(abilities):
                 raise PolicyError(
                     f"The runner lacks the ability '{any_of[0]}', which "
@@ -23,7 +27,10 @@ def _needs(settings: Settings) -> Iterator[tuple[tuple[Ability, ...], str]]:
     yield ("token_probabilities",), "every score is made of them"
     if settings.reobserves:
         yield ("attention",), "a rule says reobserve, and attention places the crop"
-    bounded = {name for rule in settings.rules for name in rule.bounds}
+    if settings.premise or settings.claims:
+        yield ("given_answers",), "`premise` and `claims` score a yes to the guard's own questions"
+    every = (*settings.rules, *(settings.when_unfamiliar or ()))
+    bounded = {name for rule in every for name in rule.bounds}
     weighed = settings.risk.weights if settings.risk else ()
     if not (
         settings.score.alpha

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from pydantic import BaseModel
+
 from vauq_guard.policy.routing import Tasks, WordLists, forms_of
 from vauq_guard.policy.settings import Bounds, Rule, Settings, merged
-from vauq_guard.policy.validation import Problem
+from vauq_guard.policy.validation import Place, Problem
 
 
 def rule_problems(top: Settings, tasks: Tasks, words: WordLists) -> list[Problem]:
@@ -15,13 +17,11 @@ def rule_problems(top: Settings, tasks: Tasks, words: WordLists) -> list[Problem
         owners = (name for name in tasks if f"in the forms of '{name}'" in str(error))
         owner = next(owners, None)
         problems.append(Problem(("tasks", owner, "forms") if owner else ("words",), f"{error}."))
-    for task, written in [(None, top), *tasks.items()]:
-        place = () if task is None else ("tasks", task)
-        own_lists = {"rules", "after_reobserve"} & written.model_fields_set
+    for place, written, settings in _levels(top, tasks):
+        own_lists = {"rules", "after_reobserve", "when_unfamiliar"} & written.model_fields_set
         for key in sorted(own_lists, reverse=True):
             for index, text in _list_problems(getattr(written, key) or (), key):
                 problems.append(Problem((*place, key, index), text))
-        settings = top if task is None else merged(top, tasks[task])
         asks_again = [i for i, rule in enumerate(settings.rules) if rule.action == "reobserve"]
         if own_lists and asks_again and not settings.after_reobserve:
             text = (
@@ -30,6 +30,7 @@ def rule_problems(top: Settings, tasks: Tasks, words: WordLists) -> list[Problem
             )
             problems.append(Problem((*place, "rules", asks_again[0]), text))
         every = (*settings.rules, *(settings.after_reobserve or ()) * settings.reobserves)
+        every += settings.when_unfamiliar or ()
         if settings.risk is None and any("risk" in rule.bounds for rule in every):
             text = (
                 "a rule bounds risk, but there is no 'risk' model to give it. "
@@ -37,6 +38,16 @@ def rule_problems(top: Settings, tasks: Tasks, words: WordLists) -> list[Problem
             )
             problems += [Problem((*place, "rules"), text)] * bool(own_lists)
     return problems
+
+
+def _levels(top: Settings, tasks: Tasks) -> Iterator[tuple[Place, BaseModel, Settings]]:
+    """Each place that may hold rules, what is written there, and all that applies there."""
+    scopes: list[tuple[Place, Settings, Settings]] = [((), top, top)]
+    scopes += [(("tasks", name), own, merged(top, own)) for name, own in tasks.items()]
+    for place, written, settings in scopes:
+        yield place, written, settings
+        for name, group in written.groups.items():
+            yield (*place, "groups", name), group, settings.for_group(name)
 
 
 def _list_problems(rules: tuple[Rule, ...], key: str) -> Iterator[tuple[int, str]]:
@@ -48,8 +59,11 @@ def _list_problems(rules: tuple[Rule, ...], key: str) -> Iterator[tuple[int, str
             "Add a last rule with none, such as '- {action: refuse}'.",
         )
     for index, rule in enumerate(rules):
-        if key == "after_reobserve" and rule.action == "reobserve":
-            yield index, "there is no third look. Use accept, refuse or escalate."
+        if key != "rules" and rule.action == "reobserve":
+            yield (
+                index,
+                "there is no third look, nor one from here. Use accept, refuse or escalate.",
+            )
 
 
 def _unreachable(rules: Sequence[Bounds]) -> Iterator[tuple[int, str]]:

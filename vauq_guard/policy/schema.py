@@ -1,10 +1,12 @@
 """The policy: its top-level settings, its tasks, and how it is read."""
 
 from os import PathLike
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import (
     Field,
+    PrivateAttr,
     ValidationError,
     field_serializer,
     field_validator,
@@ -13,10 +15,12 @@ from pydantic import (
 from vauq_guard import limits
 from vauq_guard.errors import InputError, PolicyError, suggest
 from vauq_guard.policy.loading import read_policy, read_yaml
+from vauq_guard.policy.probe_file import find_probe
 from vauq_guard.policy.routing import route
 from vauq_guard.policy.rule_checks import rule_problems
-from vauq_guard.policy.settings import Rules, Settings, Task, Words, merged
+from vauq_guard.policy.settings import ProbeFile, Rules, Settings, Task, Words, merged
 from vauq_guard.policy.validation import InvalidPolicyError, describe
+from vauq_guard.scoring.probe import Probe
 from vauq_guard.types import Request
 
 
@@ -32,6 +36,10 @@ class Policy(Settings):
     words: dict[Words, tuple[Words, ...]] = Field({})
     """Named lists of phrases, for the tasks' forms."""
 
+    probe: ProbeFile | None = None
+
+    _probe: Probe | None = PrivateAttr(None)
+
     def __init__(self, /, **fields: Any) -> None:
         try:
             super().__init__(**fields)
@@ -44,7 +52,9 @@ class Policy(Settings):
     @classmethod
     def load(cls, source: str | PathLike[str]) -> Self:
         """Read a YAML file, or a preset by its name."""
-        return read_policy(source, cls)
+        policy, folder = read_policy(source, cls)
+        policy._find_probe(folder)
+        return policy
 
     @classmethod
     def from_yaml(cls, text: str) -> Self:
@@ -81,9 +91,20 @@ class Policy(Settings):
             return "the request has stop words, or a lower limit of tokens"
         if len(request.images) != 1:
             return "the certificate is for requests with one picture"
-        if task != self.route(request.question):
+        # A task that no question is routed to is for the requests that name it.
+        by_name = task in self.tasks and not (self.tasks[task].match or self.tasks[task].forms)
+        if self.route(request.question) != (None if by_name else task):
             return "routing would not give this task"
         return None
+
+    def _find_probe(self, folder: Path | None = None) -> Probe | None:
+        if self.probe and not self._probe:
+            self._probe = find_probe(self.probe.file, self.probe.sha256, folder)
+        return self._probe
+
+    def __eq__(self, other: object) -> bool:
+        # Whether the probe has been read yet makes no difference.
+        return isinstance(other, Policy) and vars(self) == vars(other)
 
     def settings_for(self, task: str | None) -> Settings:
         """The top level, with the task's own values over it."""
@@ -93,3 +114,8 @@ class Policy(Settings):
             advice = suggest(task, self.tasks) if self.tasks else "It has no tasks."
             raise InputError(f"The policy has no task '{task}'. {advice}")
         return merged(self, self.tasks[task])
+
+
+def probe_for(policy: Policy, weights: str) -> Probe | None:
+    """The policy's probe, if it was fitted on the model with these weights."""
+    return policy._find_probe() if policy.probe and policy.probe.weights == weights else None

@@ -17,6 +17,7 @@ from pydantic import (
 
 from vauq_guard import limits
 from vauq_guard.scoring.draft import answer_key
+from vauq_guard.scoring.groups import Group
 from vauq_guard.scoring.signals import SIGNALS
 from vauq_guard.types import Score
 
@@ -26,6 +27,8 @@ _Entropy = Annotated[_Number, Field(ge=0)]
 _Fraction = Annotated[_Number, Field(ge=0, le=1)]
 _Count = Annotated[int, Field(strict=True, ge=1)]
 Words = Annotated[StrictStr, Field(pattern=r"\S")]
+_DecideOn = Annotated[Literal["answer", "worst_sentence"], _ANY_CASE]
+_OnTruncated = Annotated[Literal["refuse", "escalate", "score"], _ANY_CASE]
 Bounds = Mapping[str, tuple[float | None, float | None]]
 if TYPE_CHECKING:
     _Signal = str
@@ -42,6 +45,8 @@ class PromptSettings(_Section):
     """The system prompt. A request's own one follows it."""
     instruction: Words | None = None
     """Words added after the user's question."""
+    brief: Words | None = None
+    """Added where there is no instruction, unless the probe finds that an explanation is wanted."""
 
 
 class LookSettings(_Section):
@@ -74,6 +79,8 @@ class RiskModel(_Section):
 
     bias: _Number
     weights: dict[_Signal, _Number] = {}
+    probe: _Number = 0.0
+    """The weight of the policy's probe of hidden states."""
     answers: dict[StrictStr, _Number] = {}
     """Offsets for answers that come often, in lower case and without punctuation."""
 
@@ -84,6 +91,36 @@ class RiskModel(_Section):
             if answer != (key := answer_key(answer)):
                 raise ValueError(f"no answer would get the offset of {answer!r}. Write {key!r}")
         return answers
+
+
+class PremiseSettings(_Section):
+    """Asks the model whether each thing that the question names is in the picture."""
+
+    min_presence: _Fraction = 0.1
+    """Under this probability, a short answer is accepted only if it says no, none or zero."""
+
+
+class ClaimSettings(_Section):
+    """Asks the model whether each thing that a long answer names is in the picture."""
+
+    min_presence: _Fraction = 0.5
+    """Under this probability, the sentence is doubtful."""
+    on_doubt: Annotated[Literal["drop", "mark", "refuse"], _ANY_CASE] = "drop"
+    """Leave doubtful sentences out, put the mark before them, or accept none of the answer."""
+    mark: Words = "[unverified]"
+
+    def doubts(self, presence: float | None) -> bool:
+        return presence is not None and presence < self.min_presence
+
+
+class ProbeFile(_Section):
+    """Written by `vauq-guard calibrate`: what hidden states say of an answer and a request."""
+
+    file: StrictStr = Field(pattern=r"^[^/\\]+$")
+    """The name of a safetensors file beside the policy."""
+    sha256: StrictStr
+    weights: StrictStr
+    """A fingerprint of the model that it is for. With any other, it is not used."""
 
 
 class EscalationSettings(_Section):
@@ -128,6 +165,10 @@ class Rule(_Section):
 Rules = Annotated[tuple[Rule, ...], Field(min_length=1, max_length=limits.MAX_RULES)]
 
 
+def _written_rules(rules: tuple[Rule, ...] | None) -> list[dict[str, Any]] | None:
+    return None if rules is None else [rule.model_dump(exclude_none=True) for rule in rules]
+
+
 class Certificate(_Section):
     """Written by `vauq-guard calibrate`. Any edit to it, or to what it covers, voids it."""
 
@@ -155,6 +196,21 @@ class Certificate(_Section):
     """A hash of the fields above, the routing, and every setting that decides."""
 
 
+class GroupSettings(_Section):
+    """For one kind of answer. Whatever it leaves out comes from the level above."""
+
+    risk: RiskModel | None = None
+    risk_after_reobserve: RiskModel | None = None
+    rules: Rules = ()
+    after_reobserve: Rules | None = None
+    when_unfamiliar: Rules | None = None
+    decide_on: _DecideOn = "answer"
+    on_truncated: _OnTruncated = "refuse"
+    certificate: Certificate | None = None
+
+    _as_written = field_serializer("rules", "after_reobserve", "when_unfamiliar")(_written_rules)
+
+
 class Settings(_Section):
     """All that applies to one request."""
 
@@ -164,16 +220,22 @@ class Settings(_Section):
     risk: RiskModel | None = None
     """Written by `vauq-guard calibrate`. Without it, a score has no risk."""
     risk_after_reobserve: RiskModel | None = None
-    """For the second look. Left out, `risk` applies to both."""
+    """For the second attempt. Left out, `risk` applies to both."""
     rules: Rules = ()
     """The first match wins. The last rule has no condition."""
     after_reobserve: Rules | None = None
-    """The rules for the second look. Needed where a rule says reobserve."""
-    decide_on: Annotated[Literal["answer", "worst_sentence"], _ANY_CASE] = "answer"
+    """The rules for the second attempt. Needed where a rule says reobserve."""
+    when_unfamiliar: Rules | None = None
+    """Further rules for a request that is unlike the suite's. Left out, none is accepted."""
+    premise: PremiseSettings | None = None
+    claims: ClaimSettings | None = None
+    groups: dict[Group, GroupSettings] = {}
+    """Settings by the kind of answer. A task that has its own rules does not inherit them."""
+    decide_on: _DecideOn = "answer"
     """With worst_sentence, the rules must accept each sentence on its own score."""
     no_image: Annotated[Literal["pass", "refuse", "escalate"], _ANY_CASE] = "pass"
     """For a request with no picture. With pass it is accepted, with no score, uncertified."""
-    on_truncated: Annotated[Literal["refuse", "escalate", "score"], _ANY_CASE] = "refuse"
+    on_truncated: _OnTruncated = "refuse"
     """For an answer that reached max_new_tokens. With score, the rules decide as usual."""
     require_certified: StrictBool = False
     """Refuse whatever would be accepted without a certificate."""
@@ -187,9 +249,16 @@ class Settings(_Section):
     def reobserves(self) -> bool:
         return any(rule.action == "reobserve" for rule in self.rules)
 
-    @field_serializer("rules", "after_reobserve")
-    def _as_written(self, rules: tuple[Rule, ...] | None) -> list[dict[str, Any]] | None:
-        return None if rules is None else [rule.model_dump(exclude_none=True) for rule in rules]
+    def for_group(self, group: str | None) -> "Settings":
+        """With the group's own values, where it has any."""
+        own = next((own for name, own in self.groups.items() if name == group), None)
+        return self if own is None else merged(self, own)
+
+    _as_written = field_serializer("rules", "after_reobserve", "when_unfamiliar")(_written_rules)
+
+    @field_serializer("groups")
+    def _only_group_overrides(self, groups: dict[Group, GroupSettings]) -> dict[Group, Any]:
+        return {name: g.model_dump(mode="json", exclude_unset=True) for name, g in groups.items()}
 
 
 class Task(Settings):
@@ -201,13 +270,16 @@ class Task(Settings):
     """Templates for the whole question, with (a|b), [optional] and <a list from words>."""
 
 
-def merged(base: Settings, task: Task) -> Settings:
-    """The top level, with the task's own values over it."""
+def merged(base: Settings, part: Task | GroupSettings) -> Settings:
+    """The level above, with a task's or a group's own values over it."""
     values = {name: getattr(base, name) for name in Settings.model_fields}
-    values["certificate"] = task.certificate
-    for name in task.model_fields_set - {"match", "forms", "certificate"}:
-        own = getattr(task, name)
-        if isinstance(own, _Section) and not isinstance(own, RiskModel):
+    own_fields = part.model_fields_set - {"match", "forms"}
+    values["certificate"] = part.certificate
+    if "rules" in own_fields:
+        values["groups"] = {}
+    for name in own_fields - {"certificate"}:
+        own = getattr(part, name)
+        if isinstance(own, _Section) and not isinstance(own, RiskModel) and values[name]:
             own = values[name].model_copy(update=own.model_dump(exclude_unset=True))
         values[name] = own
     return Settings.model_construct(**values)

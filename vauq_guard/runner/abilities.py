@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import get_args
 
+import numpy as np
+
 from vauq_guard.errors import GuardError, InputError, ModelError, suggest
 from vauq_guard.runner.prompting import with_instructions, without_tool_roles
 from vauq_guard.runner.protocol import Ability, Attempt, ModelIdentity, Observation, Runner
@@ -27,7 +29,7 @@ def observe(
 ) -> list[Observation | GuardError]:
     """With no attention, the masked pass reads the same answer without the pictures."""
     asked = [_within_abilities(attempt, runner) for attempt in attempts]
-    outcomes = _checked_call(runner, asked, checkpoint)
+    outcomes = list(map(_normalised, _checked_call(runner, asked, checkpoint)))
     if "attention" in runner.abilities or "given_answers" not in runner.abilities:
         return outcomes
     answered = {
@@ -45,6 +47,8 @@ def observe(
 def _within_abilities(attempt: Attempt, runner: Runner) -> Attempt:
     if "attention" not in runner.abilities:
         attempt = replace(attempt, masks=())
+    if "hidden_states" not in runner.abilities:
+        attempt = replace(attempt, hidden_layers=())
     if "constrained_output" not in runner.abilities:
         # The format is asked for in words, and an answer that does not fit is refused later.
         messages = without_tool_roles(with_instructions(attempt.messages, attempt.output_format))
@@ -58,9 +62,19 @@ def _within_abilities(attempt: Attempt, runner: Runner) -> Attempt:
     return attempt
 
 
+def _normalised(outcome: Observation | GuardError) -> Observation | GuardError:
+    """Hidden states at unit scale and in float16, which is what a trace stores."""
+    if isinstance(outcome, GuardError) or (states := outcome.hidden_states) is None:
+        return outcome
+    scale = np.sqrt(np.square(states, dtype=float).mean(axis=1, keepdims=True)).clip(min=1e-12)
+    return replace(outcome, hidden_states=(states / scale).astype(np.float16))
+
+
 def _without_pictures(attempt: Attempt, answer: str) -> Attempt:
     messages = tuple(replace(message, pictures=()) for message in attempt.messages)
-    return replace(attempt, messages=messages, answer=answer, stop=(), cropped=False)
+    return replace(
+        attempt, messages=messages, answer=answer, stop=(), hidden_layers=(), cropped=False
+    )
 
 
 def _with_blank_pass(

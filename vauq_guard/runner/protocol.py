@@ -5,6 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vauq_guard.errors import GuardError
 from vauq_guard.images.attention import AttentionMap
 from vauq_guard.images.load import Picture
@@ -54,6 +57,10 @@ class Attempt:
     output_format: OutputFormat = field(default_factory=OutputFormat)
     """With `constrained_output`: the tools and the schema that the answer must fit."""
     stop: tuple[str, ...] = ()
+    hidden_layers: tuple[float, ...] = ()
+    """With `hidden_states`: the layers to read, as fractions of the depth."""
+    presence_of: str | None = None
+    """Set where the attempt is the guard's own check that this thing is in the picture."""
     cropped: bool = False
     """Whether the last picture is a crop of an earlier one."""
 
@@ -87,6 +94,8 @@ class Observation:
     token_ends: tuple[int, ...] = ()
     """For each token, how many characters of the answer are written with it."""
     prompt_tokens: int = 0
+    hidden_states: NDArray[np.floating] | None = field(default=None, compare=False)
+    """The pictures' mean feature, and then the prompt's last token in each of `hidden_layers`."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ class Sentence:
     start: int
     end: int
     tokens: range
+    presence: float | None = None
+    """Where its claims were checked: how likely the least likely thing it names is to be there."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,8 @@ class Draft:
     sentences: tuple[Sentence, ...]
     image_index: int | None = None
     crop: Box | None = None
+    premise: float | None = None
+    """Where it was checked: the same as a sentence's presence, for the question."""
     signals: Mapping[str, float] = field(default_factory=dict)
     """Values for the whole answer that were measured earlier, such as a trace's."""
 

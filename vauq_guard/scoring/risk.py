@@ -14,12 +14,16 @@ class RiskWeights(Protocol):
     @property
     def weights(self) -> Mapping[str, float]: ...
     @property
+    def probe(self) -> float: ...
+    @property
     def answers(self) -> Mapping[str, float]: ...
 
 
-def risk_of(model: RiskWeights, span: Span) -> float | None:
+def risk_of(model: RiskWeights, span: Span, probe_log_odds: float = 0.0) -> float | None:
     """None where a signal is missing, which no bound on the risk accepts."""
-    log_odds = model.bias + model.answers.get(answer_key(span.text), 0.0)
+    log_odds = (
+        model.bias + model.probe * probe_log_odds + model.answers.get(answer_key(span.text), 0.0)
+    )
     for name, weight in model.weights.items():
         if (value := signal_value(name, span)) is None:
             return None

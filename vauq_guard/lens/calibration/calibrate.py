@@ -1,53 +1,37 @@
 """From a trace and error targets to a policy with certificates."""
 
-import math
+import copy
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from vauq_guard.errors import GuardError, InputError
-from vauq_guard.lens.binomial import fewest_accepted
-from vauq_guard.lens.calibration import learn_then_test as ltt
+from vauq_guard.lens.calibration.assessed import Assessed
 from vauq_guard.lens.calibration.dtypes import check_dtype
 from vauq_guard.lens.calibration.ledger import Ledger
-from vauq_guard.lens.calibration.risks import RISK_FIELDS, TaskRisks
-from vauq_guard.lens.calibration.sample import Sample, acceptable
-from vauq_guard.lens.recording.replay import NO_TASK, Recording, Replay, one_per_picture
-from vauq_guard.lens.recording.trace import Entry
-from vauq_guard.lens.targets import Fractions, percent
-from vauq_guard.policy.certificate import config_hash
+from vauq_guard.lens.calibration.probe_fit import fit_probe
+from vauq_guard.lens.calibration.risks import RISK_FIELDS, pooled_risk
+from vauq_guard.lens.calibration.thresholds import Finding, find_thresholds
+from vauq_guard.lens.recording.replay import Recording, Replay
+from vauq_guard.lens.recording.trace import Trace
+from vauq_guard.lens.targets import Fractions
+from vauq_guard.lens.units import Unit
+from vauq_guard.policy.certificate import certificate_owner, config_hash
+from vauq_guard.policy.probe_file import encode_probe
 from vauq_guard.policy.schema import Policy
-from vauq_guard.policy.settings import Certificate, Settings
-from vauq_guard.runner.protocol import Mask
-from vauq_guard.scoring.vauq import vauq_score
-from vauq_guard.storage.digest import digest
+from vauq_guard.policy.settings import Certificate
+from vauq_guard.scoring.groups import GROUPS
 
 _Fields = dict[str, Any]
-
-
-@dataclass
-class Finding:
-    """What calibration found for one task."""
-
-    task: str | None
-    target: float
-    pictures: int
-    fields: _Fields
-    """The task's new score and rules."""
-    proof: ltt.Proof | None = None
-    sample: str = ""
-    deciles: tuple[float, ...] | None = None
-    attempts: int = 1
-    repeated: bool = False
-    """Whether this very calibration was run before."""
-    remarks: list[str] = field(default_factory=list)
+_CALIBRATED = ("rules", "after_reobserve", "when_unfamiliar", *RISK_FIELDS)
 
 
 @dataclass(frozen=True)
 class Calibration:
     policy: Policy
+    probe: bytes | None
+    """The content of the file that the policy names."""
     findings: list[Finding]
     notes: list[str]
 
@@ -56,190 +40,146 @@ def calibrate(
     recording: Recording,
     targets: Fractions,
     confidence: float,
-    attempts: Ledger,
-    other_precisions: Sequence[Recording] = (),
+    ledger: Ledger,
+    probe_name: str,
+    other_dtypes: Sequence[Recording] = (),
 ) -> Calibration:
-    """Tasks that have no question or no target keep their rules, and get no certificate."""
-    header, groups = recording.trace.header, recording.by_task()
+    """Tasks and groups with no question or no target keep their rules, and get no certificate."""
+    header, notes = recording.trace.header, list(recording.notes)
+    probe, assessed = fit_probe(recording)
+    apart = _tasks_apart(recording, targets)
+    by_unit = _by_unit(header.policy, assessed, apart)
     findings = [
-        _calibrate_task(recording, task, entries, targets.choices_for(task), confidence, attempts)
-        for task, entries in groups.items()
-        if targets.choices_for(task)
+        find_thresholds(recording.trace, unit, own, targets.choices_for(unit), confidence, ledger)
+        for unit, own in by_unit.items()
+        if targets.choices_for(unit)
     ]
     if not findings:
         raise InputError(
             f"No question in {recording.trace.path} is routed to a task with a target."
         )
-    fields = _with_findings(header.policy, findings)
-    uncertified, notes = Policy(**fields), list(recording.notes)
-    proved = [finding.task for finding in findings if finding.proof]
-    precisions = [header.model.precision]
-    for other in other_precisions:
+
+    fields, content = _with_findings(header.policy, findings, assessed, apart), None
+    if probe:
+        content, sha256 = encode_probe(probe)
+        fields["probe"] = {"file": probe_name, "sha256": sha256, "weights": header.model.weights}
+    uncertified = Policy(**fields)
+    proved = [finding.unit for finding in findings if finding.proof]
+    dtypes = [header.model.precision]
+    for other in other_dtypes:
         alike, remark = check_dtype(uncertified, proved, recording, other)
-        precisions += [other.trace.header.model.precision] * alike
+        dtypes += [other.trace.header.model.precision] * alike
         notes.append(remark)
     for finding in findings:
-        if proof := finding.proof:
-            entries = groups[finding.task]
-            _confirm(
-                Replay(recording.trace, uncertified, finding.task, as_if_certified=True),
-                entries,
-                proof,
-            )
-            judges = {
-                k.grade.judge for r in entries for k in r.attempts if k.grade and k.grade.judge
-            }
-            certificate = Certificate(
-                max_error=finding.target,
-                confidence=confidence,
-                model=header.model.name,
-                revision=header.model.revision,
-                weights=header.model.weights,
-                precisions=tuple(dict.fromkeys(precisions)),
-                pictures=finding.pictures,
-                accepted=proof.accepted,
-                wrong=proof.wrong,
-                sample=finding.sample,
-                attempts=finding.attempts,
-                judge=", ".join(sorted(judges)) or None,
-                deciles=finding.deciles,
-                seal="",
-            )
+        if finding.proof:
+            _confirm(recording.trace, uncertified, finding)
+            certificate = _certificate(recording.trace, finding, confidence, dtypes)
             written = certificate.model_dump(mode="json", exclude_none=True)
-            written["seal"] = config_hash(uncertified, finding.task, certificate)
-            _section(fields, finding.task)["certificate"] = written
-    return Calibration(Policy(**fields), findings, notes)
+            written["seal"] = config_hash(uncertified, *finding.unit, certificate)
+            _section(fields, finding.unit)["certificate"] = written
+    return Calibration(Policy(**fields), content, findings, notes)
 
 
-def _calibrate_task(
-    recording: Recording,
-    task: str | None,
-    entries: list[Entry],
-    targets: Sequence[float],
-    confidence: float,
-    attempts: Ledger,
-) -> Finding:
-    header = recording.trace.header
-    settings, masks = header.policy.settings_for(task), header.masks[task or ""]
-    tune = [entry for entry in entries if entry.split == "tune"]
-    sample = one_per_picture(entry for entry in entries if entry.split == "calibrate")
-    finding = Finding(task, max(targets), len(sample), {"rules": [_fallback(settings)]})
-    if not tune or not sample:
-        finding.remarks.append(
-            f"It has {len(tune)} tune questions and {len(sample)} calibrate pictures. The target "
-            f"needs some of the first, and {fewest_accepted(max(targets), confidence)} or more of "
-            "the second."
-        )
-        return finding
-
-    if settings.decide_on == "worst_sentence" and not header.sentences:
-        raise InputError(f"{recording.trace.path} has no sentences. Record the suite again.")
-    risks = TaskRisks(tune, sample, len(masks), settings)
-    with_crop = all(len(e.attempts) > 1 for e in entries if acceptable(e, 0, settings))
-    learner = ltt.Learner(risks.tune, with_crop, len(sample), confidence)
-    plan = learner.plan(targets)
-    grid, tested_sample = risks.as_written(plan.grid)
-    written = replace(plan, grid=grid)
-    finding.target, finding.proof = plan.target, ltt.prove(written, tested_sample, confidence)
-    if finding.proof:
-        finding.fields = _as_fields(written, finding.proof.index, masks, settings)
-        finding.deciles = _deciles(sample, plan.grid.mask, finding.fields["score"]["alpha"])
-    else:
-        finding.remarks += _advice(learner, plan, risks.sample, confidence)
-    if not finding.proof or plan.grid.mask == 0:  # they were fitted under the first mask
-        finding.fields |= risks.fields(scaled=True)
-
-    finding.sample = digest(sorted(entry.picture for entry in sample))
-    tested = [plan.target, confidence, _as_fields(plan, plan.start, masks, settings)]
-    tested += [risks.fields(scaled=False)] * (plan.grid.alpha is None)
-    finding.attempts, finding.repeated = attempts.add(
-        task, finding.sample, digest([header.model.weights, tested])
-    )
-    if finding.attempts > 1:
-        finding.remarks.append(
-            f"These pictures were used to certify more than once ({finding.attempts} different "
-            "attempts). Keeping the best of several weakens the confidence: use fresh pictures."
-        )
-    return finding
-
-
-def _deciles(sample: list[Entry], mask: int, alpha: float) -> tuple[float, ...]:
-    spans = (e.attempts[0].draft(mask).whole for e in sample if e.attempts and e.attempts[0].plain)
-    scores = [vauq_score(span.entropy, span.masked_entropy, alpha).vauq for span in spans]
-    return tuple(np.quantile(scores, np.arange(1, 10) / 10).round(4).tolist())
-
-
-def _advice(learner: ltt.Learner, plan: ltt.Plan, sample: Sample, confidence: float) -> list[str]:
-    least = ltt.least_certifiable(learner, sample, plan.target, confidence)
-    target, size = percent(plan.target), len(sample.weights)
-    fewest = fewest_accepted(plan.target, confidence)
-    if needed := ltt.pictures_needed(plan, sample, confidence):
-        cure = f"needs about {10 * max(1, math.ceil((needed - size) / 10))} more calibrate pictures"
-    elif size < fewest:
-        cure = f"needs at least {fewest - size} more calibrate pictures, even with no error"
-    else:
-        cure = (
-            f"was met by no threshold on these {size} calibrate pictures, "
-            "so more pictures are unlikely to help"
-        )
-    reach = f"is {percent(least)}" if least else "is above 99%"
-    return [f"The least error that could have been certified {reach}.", f"{target} {cure}."]
-
-
-def _fallback(settings: Settings) -> _Fields:
-    """What is not accepted is escalated where the recorded policy ends that way."""
-    return {"action": "escalate" if settings.rules[-1].action == "escalate" else "refuse"}
-
-
-def _as_fields(plan: ltt.Plan, index: int, masks: Sequence[Mask], settings: Settings) -> _Fields:
-    grid, mask = plan.grid, masks[plan.grid.mask]
-    first, second = float(grid.first[index]), float(grid.second[index])
-    by_risk = grid.alpha is None
-    bound, alpha = ("max_risk", settings.score.alpha) if by_risk else ("max_vauq", grid.alpha)
-    fields: _Fields = {
-        "score": {"alpha": alpha, "mask_ratio": mask.ratio, "layers": list(mask.layers)},
-        "rules": [{bound: first, "action": "accept"}] if np.isfinite(first) else [],
+def _tasks_apart(recording: Recording, targets: Fractions) -> set[str]:
+    """A task that is only a name joins the groups, unless the user's targets or labels use it."""
+    policy = recording.trace.header.policy
+    labelled = {entry.task for entry in recording.entries if entry.task == entry.routed}
+    return {
+        name
+        for name, task in policy.tasks.items()
+        if certificate_owner(policy, name)
+        or name in targets.by_name
+        or (name in labelled and (task.match or task.forms))
     }
-    if np.isfinite(second) and grid.reobserve_up_to > first:
-        fields["rules"].append({bound: grid.reobserve_up_to, "action": "reobserve"})
-        fields["after_reobserve"] = [{bound: second, "action": "accept"}, _fallback(settings)]
-    fields["rules"].append(_fallback(settings))
-    return fields
 
 
-def _section(fields: _Fields, task: str | None) -> _Fields:
-    section: _Fields = fields if task is None else fields["tasks"][task]
-    return section
+def _by_unit(
+    policy: Policy, assessed: list[Assessed], apart: set[str]
+) -> dict[Unit, list[Assessed]]:
+    """The top level is split into groups if the policy has any, or the answers are of several."""
+    general = [own for own in assessed if own.entry.routed not in apart and own.entry.attempts]
+    kinds = {own.assessment.group for own in general if own.entry.split == "tune"}
+    found = defaultdict(list)
+    for own in assessed:
+        if own.entry.routed in apart:
+            found[Unit(own.entry.routed)].append(own)
+        elif not policy.groups and len(kinds) < 2:
+            found[Unit(None)].append(own)
+        elif own.entry.attempts:
+            found[Unit(None, own.assessment.group)].append(own)
+    order = [*map(Unit, policy.tasks), *(Unit(None, group) for group in (*GROUPS, None))]
+    return {unit: found[unit] for unit in order if unit in found}
 
 
-def _with_findings(recorded: Policy, findings: list[Finding]) -> _Fields:
+def _with_findings(
+    recorded: Policy, findings: list[Finding], assessed: list[Assessed], apart: set[str]
+) -> _Fields:
     fields = recorded.model_dump(mode="json", exclude_unset=True)
-    changed = {finding.task: finding.fields for finding in findings}
-    for task in (*recorded.tasks, None):
-        section = _section(fields, task)
-        section.pop("certificate", None)
-        if task in changed:
-            section.pop("after_reobserve", None)
-            # A model that was fitted before, here or at the top level, is for other thresholds.
-            stale = {name for name in RISK_FIELDS if getattr(recorded.settings_for(task), name)}
-            section |= (
-                dict.fromkeys(stale | (changed.get(None, {}).keys() & set(RISK_FIELDS)))
-                | changed[task]
-            )
-        elif task is not None and None in changed:  # it must not inherit the new top level
+    fields.pop("probe", None)
+    for scope in (fields, *fields.get("tasks", {}).values()):
+        for section in (scope, *scope.get("groups", {}).values()):
+            section.pop("certificate", None)
+    changed = {finding.unit: finding.fields for finding in findings}
+    grouped = any(unit.group for unit in changed)
+    # A task that stays as it was must not inherit what is new at the top level.
+    for task in (name for name in recorded.tasks if name in apart and Unit(name) not in changed):
+        own = fields["tasks"][task]
+        if Unit(None) in changed:
             kept = {"score", "rules", "after_reobserve", *RISK_FIELDS}
-            section |= recorded.settings_for(task).model_dump(mode="json", include=kept)
+            own |= recorded.settings_for(task).model_dump(mode="json", include=kept)
+        elif grouped and "rules" not in own:
+            own.setdefault("groups", copy.deepcopy(fields.get("groups", {})))
+    if grouped and not recorded.risk and (risk := pooled_risk(assessed, recorded)):
+        fields["risk"] = risk  # so that JSON and groups with few labels have one too
+    for unit, new in changed.items():
+        section = _section(fields, unit)
+        for name in _CALIBRATED:
+            section.pop(name, None)
+        # An inherited model is for other thresholds.
+        above = {**fields, **changed.get(Unit(None), {})} if any(unit) else {}
+        if "risk" in new or not (grouped or recorded.groups):
+            section |= dict.fromkeys(name for name in RISK_FIELDS if above.get(name))
+        section |= new
     return fields
 
 
-def _confirm(replay: Replay, entries: list[Entry], proof: ltt.Proof) -> None:
-    """The search works on arrays. Its counts must be those of the `decide` that will run."""
-    outcomes = [
-        replay.outcome(r) for r in one_per_picture(r for r in entries if r.split == "calibrate")
-    ]
-    counts = sum(o.accepted for o in outcomes), sum(o.wrongly_accepted for o in outcomes)
-    if counts != (proof.accepted, proof.wrong):
+def _section(fields: _Fields, unit: Unit) -> _Fields:
+    section: _Fields = fields if unit.task is None else fields["tasks"][unit.task]
+    return section.setdefault("groups", {}).setdefault(unit.group, {}) if unit.group else section
+
+
+def _certificate(
+    trace: Trace, finding: Finding, confidence: float, dtypes: list[str]
+) -> Certificate:
+    assert finding.proof
+    model = trace.header.model
+    return Certificate(
+        max_error=finding.target,
+        confidence=confidence,
+        model=model.name,
+        revision=model.revision,
+        weights=model.weights,
+        precisions=tuple(dict.fromkeys(dtypes)),
+        pictures=len(finding.sample),
+        accepted=finding.proof.accepted,
+        wrong=finding.proof.wrong,
+        sample=finding.sample_hash,
+        attempts=finding.attempts,
+        judge=", ".join(sorted(finding.judges)) or None,
+        deciles=finding.deciles,
+        seal="",
+    )
+
+
+def _confirm(trace: Trace, policy: Policy, finding: Finding) -> None:
+    """The search works on arrays. Its counts must be those of the loop that will run."""
+    routed = {entry.routed for entry in finding.sample}
+    replays = {task: Replay(trace, policy, task, as_if_certified=True) for task in routed}
+    outcomes = [replays[entry.routed].outcome(entry) for entry in finding.sample]
+    covered = [own for own in outcomes if own.certified and own.unit == finding.unit]
+    counts = len(covered), sum(outcome.wrongly_accepted for outcome in covered)
+    if not finding.proof or counts != (finding.proof.accepted, finding.proof.wrong):
         raise GuardError(
-            f"The rules for {entries[0].routed or NO_TASK} do not decide as they were tested, "
+            f"The rules for {finding.unit.name} do not decide as they were tested, "
             "so nothing is certified. This is a fault in vauq-guard."
         )

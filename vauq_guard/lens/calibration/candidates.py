@@ -51,9 +51,9 @@ class Candidate:
     complexity: int
 
 
-def candidates(tune: Sample, with_crop: bool) -> Iterator[Candidate]:
+def candidates(tune: Sample, with_crop: bool, *, with_vauq: bool = True) -> Iterator[Candidate]:
     """The risk comes first, since it holds what the others know. Then comes plain entropy."""
-    masks = range(tune.first.masked.shape[1])
+    masks = range(tune.first.masked.shape[1] if with_vauq else 0)
     scores: list[tuple[int, float | None]] = [(0, None)] * (tune.first.risk is not None)
     scores += [(0, 0.0), *((mask, alpha) for alpha in _ALPHAS for mask in masks)]
     for mask, alpha in scores:

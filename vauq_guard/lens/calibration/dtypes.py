@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from vauq_guard.errors import InputError
 from vauq_guard.lens.recording.replay import Recording, Replay
+from vauq_guard.lens.units import Unit
 from vauq_guard.policy.schema import Policy
 
 _FEWEST_REQUESTS = 50
@@ -11,7 +12,7 @@ _LEAST_AGREEMENT = 0.9
 
 
 def check_dtype(
-    policy: Policy, tasks: Sequence[str | None], main: Recording, other: Recording
+    policy: Policy, units: Sequence[Unit], main: Recording, other: Recording
 ) -> tuple[bool, str]:
     """Whether the certificates extend to the other trace's precision, and a sentence on it."""
     ours, theirs = main.trace.header.model, other.trace.header.model
@@ -20,14 +21,11 @@ def check_dtype(
     known = {entry.request: entry for entry in main.entries}
     alike = []
     for task, entries in other.by_task().items():
-        if task in tasks:
-            here, there = (
-                Replay(r.trace, policy, task, as_if_certified=True) for r in (main, other)
-            )
-            for entry in entries:
-                if entry.request in known:
-                    pair = here.outcome(known[entry.request]), there.outcome(entry)
-                    alike.append(len({(o.action, o.wrongly_accepted) for o in pair}) == 1)
+        here, there = (Replay(r.trace, policy, task, as_if_certified=True) for r in (main, other))
+        for entry in (own for own in entries if own.request in known):
+            pair = here.outcome(known[entry.request]), there.outcome(entry)
+            if pair[0].unit in units:
+                alike.append(len({(o.action, o.wrongly_accepted, o.certified) for o in pair}) == 1)
     found = (
         f"In {theirs.precision}, {sum(alike)} of {len(alike)} sampled requests were decided alike"
     )

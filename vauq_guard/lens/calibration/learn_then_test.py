@@ -7,14 +7,14 @@ confidence.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import bdtr
 
 from vauq_guard.lens.binomial import fewest_accepted, most_errors, proves_at_most
-from vauq_guard.lens.calibration.candidates import Candidate, ThresholdGrid, candidates
+from vauq_guard.lens.calibration.candidates import Candidate, ThresholdGrid
 from vauq_guard.lens.calibration.logistic import Floats
 from vauq_guard.lens.calibration.sample import Sample
 
@@ -44,12 +44,14 @@ class Proof:
 class Learner:
     """Sees the tune split, and of the calibrate split only its size."""
 
-    def __init__(self, tune: Sample, with_crop: bool, pictures: int, confidence: float) -> None:
+    def __init__(
+        self, tune: Sample, choices: Iterable[Candidate], pictures: int, confidence: float
+    ) -> None:
         self._labels, self._pictures, self._confidence = len(tune.weights), pictures, confidence
         # With few labels, a stretch that happens to have no error would attempt perfect.
         trust = self._labels / (self._labels + _LABELS_WORTH_THE_FITTED_CURVE)
         self._estimates: list[tuple[Candidate, Floats, Floats]] = []
-        for candidate in candidates(tune, with_crop):
+        for candidate in choices:
             first, second = candidate.grid.accepts(tune)
             first_wrong, second_wrong = (
                 (trust * own.wrong + (1 - trust) * risk.clip(max=1)) * tune.weights

@@ -8,16 +8,17 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 
-from vauq_guard.lens.calibration.calibrate import Calibration, Finding
-from vauq_guard.lens.recording.replay import NO_TASK
+from vauq_guard.lens.calibration.calibrate import Calibration
+from vauq_guard.lens.calibration.thresholds import Finding
 from vauq_guard.lens.targets import percent
+from vauq_guard.lens.units import Unit
+from vauq_guard.policy.certificate import certificate_owner
 from vauq_guard.policy.schema import Policy
 
 _PREAMBLE = (
     "Written by `vauq-guard calibrate`. A certificate promises that, on requests like the suite's, "
-    "at most max_error of its task's accepted answers are wrong, with the stated confidence. "
-    "After an edit to a task's routing, prompt, look, score, risk or rules the policy still runs, "
-    "and that task's answers are uncertified."
+    "at most max_error of the answers that it covers are wrong, with the stated confidence. After "
+    "an edit to the routing, prompt, look, score, risk or rules, the policy still runs uncertified."
 )
 _FIRST_KEYS = ("version", "match", "forms")
 _LAST_KEYS = (
@@ -26,18 +27,21 @@ _LAST_KEYS = (
     "risk_after_reobserve",
     "rules",
     "after_reobserve",
+    "when_unfamiliar",
     "certificate",
+    "probe",
+    "groups",
     "tasks",
     "words",
 )
 
 
 def describe(finding: Finding) -> str:
-    name, target = finding.task or NO_TASK, percent(finding.target)
+    name, target = finding.unit.name, percent(finding.target)
     if proof := finding.proof:
         outcome = (
-            f"{name} is certified at {target} error. Of {finding.pictures} calibrate pictures "
-            f"it accepted {proof.accepted} ({proof.accepted / finding.pictures:.0%}), "
+            f"{name} is certified at {target} error. Of {len(finding.sample)} calibrate pictures "
+            f"it accepted {proof.accepted} ({proof.accepted / len(finding.sample):.0%}), "
             f"with {proof.wrong} wrong."
         )
     else:
@@ -48,11 +52,15 @@ def describe(finding: Finding) -> str:
 def as_yaml(calibration: Calibration) -> str:
     policy: Policy = calibration.policy
     document = _section(policy.model_dump(mode="json", exclude_unset=True))
-    described = {finding.task: describe(finding) for finding in calibration.findings}
-    for name in policy.tasks:
-        text = described.get(name, f"{name} was not calibrated, and is uncertified.")
-        document["tasks"].yaml_set_comment_before_after_key(name, _wrapped(text), indent=2)
-    text = described.get(None, "For questions that match no task. These rules are uncertified.")
+    described = {finding.unit: describe(finding) for finding in calibration.findings}
+    parts = [("tasks", Unit(name)) for name in policy.tasks if certificate_owner(policy, name)]
+    for key, unit in [*parts, *(("groups", Unit(None, name)) for name in policy.groups)]:
+        text = described.get(unit, f"{unit.name} was not calibrated, and is uncertified.")
+        document[key].yaml_set_comment_before_after_key(unit.name, _wrapped(text), indent=2)
+    others = (
+        "answers in no group, such as JSON" if policy.groups else "questions that match no task"
+    )
+    text = described.get(Unit(None), f"For {others}. These rules are uncertified.")
     document.yaml_set_comment_before_after_key("rules", _wrapped(text))
     document.yaml_set_start_comment("\n".join(map(_wrapped, [_PREAMBLE, *calibration.notes])))
     writer, stream = YAML(), io.StringIO()
@@ -67,7 +75,7 @@ def _section(fields: dict[str, Any]) -> CommentedMap:
     section = CommentedMap()
     for key in (key for key in (*_FIRST_KEYS, *middle, *_LAST_KEYS) if key in fields):
         value = fields[key]
-        if key == "tasks":
+        if key in ("tasks", "groups"):
             section[key] = CommentedMap({name: _section(task) for name, task in value.items()})
         elif key in ("risk", "risk_after_reobserve") and value:
             # Older YAML readers take a bare yes or no for a boolean.
@@ -76,9 +84,9 @@ def _section(fields: dict[str, Any]) -> CommentedMap:
             }
             parts = value | ({"answers": answers} if answers else {})
             section[key] = {name: _on_one_line(part) for name, part in parts.items()}
-        elif key in ("certificate", "words") and value:
+        elif key in ("certificate", "probe", "words") and value:
             section[key] = {name: _on_one_line(part) for name, part in value.items()}
-        elif key in ("forms", "rules", "after_reobserve") and value:
+        elif key in ("forms", "rules", "after_reobserve", "when_unfamiliar") and value:
             section[key] = [_on_one_line(rule) for rule in value]
         else:
             section[key] = _on_one_line(value)

@@ -43,6 +43,7 @@ class Scale:
 
         return RiskModel(
             bias=round(self.slope * fitted.bias + self.shift, _DECIMALS),
+            probe=stretched(fitted.probe),
             weights={name: stretched(weight) for name, weight in fitted.weights.items()},
             answers={answer: stretched(offset) for answer, offset in fitted.answers.items()},
         )

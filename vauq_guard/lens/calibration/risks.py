@@ -1,4 +1,4 @@
-"""A task's risk models, and the risks that they give its tune and calibrate entries."""
+"""The risk models of a task or a group, and the risks that they give its questions."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -7,28 +7,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vauq_guard.lens.calibration.assessed import Assessed
 from vauq_guard.lens.calibration.candidates import ThresholdGrid
 from vauq_guard.lens.calibration.logistic import Floats
 from vauq_guard.lens.calibration.risk_fit import fit_risk
 from vauq_guard.lens.calibration.risk_scale import Scale
-from vauq_guard.lens.calibration.sample import Sample, acceptable
-from vauq_guard.lens.recording.trace import Entry
+from vauq_guard.lens.calibration.sample import Sample
 from vauq_guard.policy.settings import RiskModel, Settings
 from vauq_guard.scoring.draft import Span
 from vauq_guard.scoring.risk import risk_of
+
+_Measured = dict[int, tuple[Span, float]]
+"""By the question's index: its answer, and what the probe says of it."""
 
 RISK_FIELDS = ("risk", "risk_after_reobserve")
 """The policy's field for each attempt."""
 
 
-class TaskRisks:
+class Risks:
     """The tune split alone orders the answers, so a grid's thresholds are fixed before the test.
 
     Both splits then set the scale, which renames the thresholds and moves no answer across one.
     """
 
     def __init__(
-        self, tune: Sequence[Entry], sample: Sequence[Entry], masks: int, settings: Settings
+        self, tune: Sequence[Assessed], sample: Sequence[Assessed], masks: int, settings: Settings
     ) -> None:
         self.tune = Sample.of(tune, masks, settings)
         """Its risks are held out."""
@@ -40,7 +43,12 @@ class TaskRisks:
         for attempt in range(len(RISK_FIELDS) if settings.decide_on == "answer" else 0):
             known, fresh = (_measured(entries, attempt, settings) for entries in (tune, sample))
             wrong = _wrong(self.tune, attempt)[list(known)].tolist()
-            fit = fit_risk(list(known.values()), wrong, [tune[index].picture for index in known])
+            fit = fit_risk(
+                [span for span, _ in known.values()],
+                wrong,
+                [tune[index].entry.picture for index in known],
+                [probed for _, probed in known.values()],
+            )
             if fit is None:
                 break
             held_out = _spread(len(tune), known, fit.held_out)
@@ -75,17 +83,30 @@ class TaskRisks:
         return grid, self._scaled_sample
 
 
-def _measured(entries: Sequence[Entry], attempt: int, settings: Settings) -> dict[int, Span]:
-    seen = (acceptable(entry, attempt, settings) for entry in entries)
-    return {i: own.draft().whole for i, own in enumerate(seen) if own}
+def pooled_risk(questions: Sequence[Assessed], settings: Settings) -> dict[str, Any] | None:
+    """One model for every kind of answer, on the signals that a field of JSON has too."""
+    tune = [own for own in questions if own.entry.split == "tune"]
+    usable = [(own.entry, attempt) for own in tune if (attempt := own.acceptable(0, settings))]
+    spans = [replace(attempt.draft(), premise=None, signals={}).whole for _, attempt in usable]
+    wrong, pictures = [not a.right for _, a in usable], [entry.picture for entry, _ in usable]
+    fit = fit_risk(spans, wrong, pictures, offsets=False)
+    return fit and fit.model.model_dump(exclude_defaults=True)
+
+
+def _measured(questions: Sequence[Assessed], number: int, settings: Settings) -> _Measured:
+    return {
+        index: (attempt.draft().whole, 0.0 if number else own.assessment.probe_log_odds)
+        for index, own in enumerate(questions)
+        if (attempt := own.acceptable(number, settings))
+    }
 
 
 def _wrong(sample: Sample, attempt: int) -> NDArray[np.bool_]:
     return (sample.first, sample.second)[attempt].wrong
 
 
-def _risks(size: int, answers: dict[int, Span], model: RiskModel) -> Floats:
-    return _spread(size, answers, (risk_of(model, found) for found in answers.values()))
+def _risks(size: int, answers: _Measured, model: RiskModel) -> Floats:
+    return _spread(size, answers, (risk_of(model, *found) for found in answers.values()))
 
 
 def _spread(size: int, entries: Iterable[int], values: Iterable[float | None]) -> Floats:

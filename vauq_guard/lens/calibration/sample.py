@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from vauq_guard.lens.calibration.assessed import Assessed
 from vauq_guard.lens.calibration.logistic import Floats
-from vauq_guard.lens.recording.trace import Entry, RecordedAttempt
+from vauq_guard.lens.recording.trace import RecordedAttempt
 from vauq_guard.policy.settings import Settings
 
 
@@ -26,14 +27,15 @@ class Answers:
     """Where each question begins in `entropy` and `masked`, if each sentence has a line."""
 
     @classmethod
-    def of(cls, entries: Sequence[Entry], number: int, masks: int, settings: Settings) -> Self:
+    def of(cls, questions: Sequence[Assessed], number: int, masks: int, settings: Settings) -> Self:
         lines: list[list[float]] = []
         starts = []
-        for entry in entries:
+        for question in questions:
             starts.append(len(lines))
-            attempt = acceptable(entry, number, settings)
+            attempt = question.acceptable(number, settings)
             lines += _mean_entropies(attempt, settings) if attempt else [[np.nan] * (masks + 1)]
         values = np.array(lines, dtype=float).reshape(-1, masks + 1)
+        entries = [question.entry for question in questions]
         wrong = [number >= len(e.attempts) or not e.attempts[number].right for e in entries]
         several = np.array(starts) if len(lines) > len(entries) else None
         return cls(values[:, 0], values[:, 1:], np.array(wrong, dtype=bool), None, several)
@@ -58,20 +60,11 @@ class Sample:
     """Each picture weighs the same, as it does in the bound."""
 
     @classmethod
-    def of(cls, entries: Sequence[Entry], masks: int, settings: Settings) -> Self:
-        first, second = (Answers.of(entries, number, masks, settings) for number in (0, 1))
-        questions = Counter(entry.picture for entry in entries)
-        weights = np.array([1 / questions[entry.picture] for entry in entries])
-        return cls(first, second, weights / max(len(questions), 1))
-
-
-def acceptable(entry: Entry, number: int, settings: Settings) -> RecordedAttempt | None:
-    """The entry's attempt, if the loop can reach it and any rule could accept it."""
-    so_far = entry.attempts[: number + 1]
-    usable = all(
-        own.is_scored and (settings.on_truncated == "score" or not own.truncated) for own in so_far
-    )
-    return so_far[number] if usable and number < len(so_far) else None
+    def of(cls, questions: Sequence[Assessed], masks: int, settings: Settings) -> Self:
+        first, second = (Answers.of(questions, number, masks, settings) for number in (0, 1))
+        counts = Counter(question.entry.picture for question in questions)
+        weights = np.array([1 / counts[question.entry.picture] for question in questions])
+        return cls(first, second, weights / max(len(counts), 1))
 
 
 def _mean_entropies(attempt: RecordedAttempt, settings: Settings) -> list[list[float]]:

@@ -11,8 +11,10 @@ from vauq_guard.lens.suites.items import TIERS, Item
 from vauq_guard.pipeline.loop import run_loop
 from vauq_guard.pipeline.model_calls import ask_model, attempt_for
 from vauq_guard.pipeline.state import RequestState
+from vauq_guard.policy.schema import Policy
 from vauq_guard.policy.settings import Settings
 from vauq_guard.runner.protocol import Mask, Runner, Sampling
+from vauq_guard.scoring.groups import GROUPS
 from vauq_guard.storage.digest import digest
 from vauq_guard.types import Request
 
@@ -35,6 +37,12 @@ def request_digest(item: Item) -> str:
     return digest([item.picture, item.question])
 
 
+def named_task(policy: Policy, item: Item) -> str | None:
+    """Beside groups, a task that no question is routed to takes the items with its label."""
+    task = policy.tasks.get(item.task or "")
+    return item.task if policy.groups and task and not (task.match or task.forms) else None
+
+
 def votes_for(item: Item, votes: int) -> int:
     """Lens takes a majority vote on its reasoning tasks alone."""
     return votes if TIERS.get(item.task or "") == "reasoning" else 0
@@ -50,9 +58,14 @@ def observe(
     """Ungraded entries, in the items' order. The decisions are dropped, so nothing escalates."""
     read, states = Sources().once_each(), []
     for item in items:
-        request = Request(images=item.image, question=item.question)
+        request = Request(
+            images=item.image, question=item.question, task=named_task(header.policy, item)
+        )
         states.append(state := RequestState.open(request, header.policy, runner.identity, read))
-        state.masks, state.second_attempt = header.masks[state.task or ""], wants_crop(state.task)
+        state.masks = header.masks[state.task or ""]
+        state.records_hidden_states = bool(header.policy.groups)
+        state.second_attempt = wants_crop(state.task)
+        state.cropped_groups = [group for group in GROUPS if wants_crop(group)]
     errors = dict(run_loop(states, partial(ask_model, runner, _go_on)))
 
     entries = []
@@ -63,6 +76,7 @@ def observe(
                 raise error
             found = {
                 "attempts": tuple(RecordedAttempt.of(own, state.masks) for own in state.drafts),
+                "group": state.assessment and state.assessment.group,
                 "grid": _grid(state),
                 "samples": _samples(runner, state, entry.request, votes_for(item, votes)),
             }

@@ -2,20 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 from vauq_guard.errors import InputError
-from vauq_guard.lens.recording.trace import Entry, RecordedAttempt, Trace
+from vauq_guard.lens.recording.trace import EXPLANATION, Entry, RecordedAttempt, Trace
+from vauq_guard.lens.units import NO_TASK, Unit
 from vauq_guard.pipeline.loop import run_loop
 from vauq_guard.pipeline.state import LoopState
-from vauq_guard.policy.certificate import routes_digest, why_uncertified
-from vauq_guard.policy.schema import Policy
+from vauq_guard.policy.certificate import certificate_owner, routes_digest, why_uncertified
+from vauq_guard.policy.schema import Policy, probe_for
 from vauq_guard.runner.protocol import Mask
 from vauq_guard.scoring.draft import Draft
 from vauq_guard.types import Action, Score
-
-NO_TASK = "default"
-"""What tables and options call the questions that match no task."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,7 @@ class Recording:
     trace: Trace
     entries: list[Entry]
     notes: list[str]
+    unlabelled: list[Entry]
 
     @classmethod
     def read(cls, trace: Trace) -> Self:
@@ -32,14 +32,15 @@ class Recording:
         entries = [entry for entry in every if not entry.attempts or entry.attempts[0].grade]
         if not any(entry.attempts for entry in entries):
             raise InputError(f"{trace.path} has no graded answer. Record a suite that has labels.")
+        unlabelled = [entry for entry in every if entry.attempts and not entry.attempts[0].grade]
         failed = sum(not entry.attempts for entry in entries)
         counts = {
             "are not recorded yet: run `record` again": trace.header.items - len(every),
-            "have no label, and are left out": len(every) - len(entries),
+            "have no label, and are left out": sum(e.task != EXPLANATION for e in unlabelled),
             "failed in the model, and count as not accepted": failed,
         }
         notes = [f"{trace.path}: {n} items {text}." for text, n in counts.items() if n > 0]
-        return cls(trace, entries, notes)
+        return cls(trace, entries, notes, unlabelled)
 
     def by_task(self) -> dict[str | None, list[Entry]]:
         """By routed task, in the policy's order. A task that got no question is left out."""
@@ -54,9 +55,12 @@ class Recording:
 @dataclass(frozen=True, slots=True)
 class Outcome:
     entry: Entry
+    unit: Unit
     action: Action
     scores: tuple[Score | None, ...] = ()
     """One for each attempt that the policy made. An entry that the model failed on has none."""
+    unfamiliar: bool = False
+    certified: bool = False
 
     @property
     def last(self) -> RecordedAttempt | None:
@@ -92,17 +96,30 @@ class Replay:
         wanted = Mask(settings.score.mask_ratio, settings.score.layers)
         if wanted not in masks:
             raise self._mismatch(f"other masked fractions or layers for {self._name}")
-        if settings.reobserves and wanted.layers != masks[0].layers:
+        levels = (settings, *map(settings.for_group, settings.groups))
+        if any(own.reobserves for own in levels) and wanted.layers != masks[0].layers:
             raise self._mismatch(f"crops from other layers for {self._name}")
-        if settings.decide_on == "worst_sentence" and not header.sentences:
+        if any(own.decide_on == "worst_sentence" for own in levels) and not header.sentences:
             raise self._mismatch("no sentences")
+        if (settings.premise and not recorded.premise) or (settings.claims and not recorded.claims):
+            raise self._mismatch("no check of premises or of claims")
+        self._probe = probe_for(policy, header.model.weights)
+        if self._probe and not header.policy.groups:
+            raise self._mismatch("no hidden states")
         self._settings, self._mask = settings, masks.index(wanted)
-        self._why_not = None if as_if_certified else why_uncertified(policy, task, header.model)
+        self._owner = certificate_owner(policy, task)
+        self._why_not = cache(
+            lambda group: (
+                None if as_if_certified else why_uncertified(policy, task, header.model, group)
+            )
+        )
 
     def outcome(self, entry: Entry) -> Outcome:
         if not entry.attempts:
-            return Outcome(entry, "refuse")
-        state = LoopState(settings=self._settings, why_uncertified=self._why_not)
+            return Outcome(entry, Unit(self._owner), "refuse")
+        state = LoopState(
+            settings=self._settings, why_group_uncertified=self._why_not, probe=self._probe
+        )
 
         def stored_answer(_: Sequence[LoopState]) -> list[Draft]:
             if len(state.steps) == len(entry.attempts):
@@ -110,7 +127,15 @@ class Replay:
             return [entry.attempts[len(state.steps)].draft(self._mask)]
 
         next(run_loop([state], stored_answer))
-        return Outcome(entry, state.steps[-1].action, tuple(step.score for step in state.steps))
+        last = state.steps[-1]
+        return Outcome(
+            entry,
+            Unit(self._owner, state.group),
+            last.action,
+            tuple(step.score for step in state.steps),
+            unfamiliar=bool(state.assessment and state.assessment.unfamiliar),
+            certified=last.action == "accept" and not (state.why_uncertified or last.edited),
+        )
 
     def _mismatch(self, what: str) -> InputError:
         return InputError(

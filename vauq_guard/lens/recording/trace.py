@@ -1,5 +1,6 @@
 """The trace: all that a model did on a suite, with no picture, question or label in it."""
 
+import base64
 import itertools
 import json
 import math
@@ -8,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import (
+    Base64Bytes,
     BaseModel,
     ConfigDict,
     Field,
@@ -27,6 +30,8 @@ from vauq_guard.scoring.signals import SIGNALS, signal_value
 from vauq_guard.types import Box
 
 VERSION = 1
+EXPLANATION = "explanation"
+"""The task label of requests that must not get a brief answer. They need no other label."""
 _DECIMALS = 5
 
 
@@ -50,6 +55,11 @@ class RecordedAttempt(_Stored):
     sentences: tuple[tuple[int, int], ...] = ()
     """The first token of each and the one after its last, where there are several."""
     crop: Box | None = None
+    premise: float | None = None
+    claims: tuple[float | None, ...] = ()
+    """Where they were checked, each sentence's presence."""
+    hidden: tuple[Base64Bytes, ...] = Field((), repr=False)
+    """Each row of the hidden states, in little-endian float16."""
     signals: dict[str, float] = {}
     """Of the whole answer, under the first mask."""
     grade: Grade | None = None
@@ -61,6 +71,8 @@ class RecordedAttempt(_Stored):
             raise ValueError("an answer has no tokens")
         if any(not 0 <= a < b <= len(p.entropies) for a, b in self.sentences for p in passes):
             raise ValueError("a sentence lies outside the answer's tokens")
+        if len({len(row) for row in self.hidden}) > 1 or any(len(row) % 2 for row in self.hidden):
+            raise ValueError("its hidden states are cut short")
         return self
 
     @classmethod
@@ -71,6 +83,8 @@ class RecordedAttempt(_Stored):
         run = [mask for mask in masks if not draft.crop or mask.layers == masks[0].layers]
         by_mask = dict(zip(run, map(_rounded, found.masked), strict=False))
         sentences = [(own.tokens.start, own.tokens.stop) for own in draft.sentences]
+        claims = tuple(own.presence for own in draft.sentences)
+        states = () if found.hidden_states is None else found.hidden_states
         signals = {name: signal_value(name, draft.whole) for name in SIGNALS}
         return cls(
             answer=found.answer,
@@ -79,6 +93,9 @@ class RecordedAttempt(_Stored):
             masked=tuple(map(by_mask.get, masks)),
             sentences=tuple(sentences) if len(sentences) > 1 else (),
             crop=draft.crop,
+            premise=draft.premise,
+            claims=claims if any(own is not None for own in claims) else (),
+            hidden=tuple(base64.b64encode(row.astype("<f2").tobytes()) for row in states),
             signals={
                 name: round(value, _DECIMALS)
                 for name, value in signals.items()
@@ -99,9 +116,16 @@ class RecordedAttempt(_Stored):
         plain = self.plain or TokenScores((math.nan,), (math.nan,))
         masked = tuple(filter(None, self.masked[mask : mask + 1]))
         spans = self.sentences or [(0, len(plain.entropies))]
+        states = (
+            np.stack([np.frombuffer(row, "<f2") for row in self.hidden]) if self.hidden else None
+        )
         return Draft(
-            Observation(self.answer, self.truncated, plain, masked),
-            tuple(Sentence(0, len(self.answer), range(*span)) for span in spans),
+            Observation(self.answer, self.truncated, plain, masked, hidden_states=states),
+            tuple(
+                Sentence(0, len(self.answer), range(*span), presence)
+                for span, presence in zip(spans, self.claims or [None] * len(spans), strict=False)
+            ),
+            premise=self.premise,
             crop=self.crop,
             signals=self.signals,
         )
@@ -124,6 +148,8 @@ class Entry(_Stored):
     """The suite's label."""
     routed: str | None = None
     """The task that the policy's `match` lists gave."""
+    group: str | None = None
+    """The kind of the first answer, as it was told while recording."""
     scene: str | None = None
     language: str | None = None
     counterfactual: bool | None = None

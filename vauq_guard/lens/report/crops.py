@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from vauq_guard.lens.recording.replay import NO_TASK, Outcome
+from vauq_guard.lens.recording.replay import Outcome
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,11 @@ class CropEffect:
 
 
 def crop_effects(outcomes: Sequence[Outcome]) -> list[CropEffect]:
-    """For each routed task that has second looks, and then for all of them."""
+    """For each task or group that has second attempts, and then for all of them."""
     cropped = [outcome for outcome in outcomes if len(outcome.entry.attempts) > 1]
     groups = defaultdict(list)
     for outcome in cropped:
-        groups[outcome.entry.routed or NO_TASK].append(outcome)
+        groups[outcome.unit.name].append(outcome)
     total = [("All tasks", cropped)] if len(groups) > 1 else []
     return [
         CropEffect(task, Changes.of(own), Changes.of(list(filter(took_crop, own))))

@@ -1,16 +1,15 @@
-"""What the page says about each routed task."""
+"""What the page says about each task and group."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from vauq_guard.lens.recording.replay import NO_TASK, Outcome
 from vauq_guard.lens.recording.trace import Entry
 from vauq_guard.lens.report.chart import draw_curves
 from vauq_guard.lens.report.ranking import Flags, Ranking, rank, risk_coverage
 from vauq_guard.lens.report.tally import Tally
+from vauq_guard.lens.units import Unit
 from vauq_guard.lens.verification.verify import TaskVerdict, Verdict
 from vauq_guard.policy.certificate import why_uncertified
 from vauq_guard.policy.settings import Settings
@@ -42,23 +41,14 @@ class TaskView:
 
 
 def task_views(verdict: Verdict) -> list[TaskView]:
-    groups = defaultdict(list)
-    for outcome in verdict.outcomes:
-        groups[outcome.entry.routed].append(outcome)
-    routed_as = {task or NO_TASK: task for task in (None, *verdict.policy.tasks)}
-    names = [routed_as.get(task.task) for task in verdict.tasks]
-    return [
-        _view(verdict, task, name, groups[name])
-        for task, name in zip(verdict.tasks, names, strict=True)
-    ]
+    return [_view(verdict, unit, task) for unit, task in verdict.by_unit.items()]
 
 
-def _view(
-    verdict: Verdict, task: TaskVerdict, routed: str | None, outcomes: list[Outcome]
-) -> TaskView:
-    trace, policy = verdict.recording.trace, verdict.policy
-    settings = policy.settings_for(routed)
-    facts = task, settings, why_uncertified(policy, routed, trace.header.model), Tally.of(outcomes)
+def _view(verdict: Verdict, unit: Unit, task: TaskVerdict) -> TaskView:
+    policy, outcomes = verdict.policy, verdict.outcomes_by_unit.get(unit, [])
+    settings = unit.settings(policy)
+    why_not = why_uncertified(policy, unit.task, verdict.recording.trace.header.model, unit.group)
+    facts = task, settings, why_not, Tally.of(outcomes)
     scored = [
         (o.entry, _three_scores(o.entry, s, settings)) for o in outcomes for s in o.scores[:1] if s
     ]
@@ -86,7 +76,7 @@ def _view(
 
 
 def _by_risk(settings: Settings) -> bool:
-    return bool(settings.risk) and not any("vauq" in rule.bounds for rule in settings.rules)
+    return bool(settings.risk) and all(set(rule.bounds) <= {"risk"} for rule in settings.rules)
 
 
 def _three_scores(entry: Entry, own: Score, settings: Settings) -> tuple[float, float, float]:

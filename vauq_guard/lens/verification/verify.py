@@ -1,20 +1,17 @@
 """The acceptance test: a policy's decisions on the test split of a trace."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from vauq_guard.lens.binomial import fewest_accepted, proves_above
-from vauq_guard.lens.recording.replay import (
-    NO_TASK,
-    Outcome,
-    Recording,
-    Replay,
-    one_per_picture,
-)
+from vauq_guard.lens.recording.replay import Outcome, Recording, Replay, one_per_picture
 from vauq_guard.lens.recording.trace import Entry, Trace
 from vauq_guard.lens.targets import Fractions, check_confidence, percent
+from vauq_guard.lens.units import Unit, units_of
+from vauq_guard.lens.verification.slices import Slice, by_kind_of_text, by_label
 from vauq_guard.policy.certificate import why_uncertified
 from vauq_guard.policy.schema import Policy
 
@@ -25,6 +22,7 @@ _CONFIDENCE = 0.9
 @dataclass(frozen=True)
 class TaskVerdict:
     task: str
+    """The name of a task or a group."""
     status: Status
     reason: str
     certified: bool
@@ -38,7 +36,10 @@ class TaskVerdict:
     unguarded_error: float | None
     """Of the first attempt, with every answer accepted."""
     unreadable: int
-    """First looks that no grader could read. They count as wrong."""
+    """First attempts that no grader could read. They count as wrong."""
+    unfamiliar: int
+    slices: list[Slice]
+    """Of read text, whose kinds can differ widely under one bound."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,22 @@ class Verdict:
 
     recording: Recording
     policy: Policy
-    tasks: list[TaskVerdict]
-    outcomes: list[Outcome]
+    by_unit: dict[Unit, TaskVerdict]
+    outcomes_by_unit: dict[Unit, list[Outcome]]
     """Of the test split."""
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [outcome for own in self.outcomes_by_unit.values() for outcome in own]
+
+    @property
+    def tasks(self) -> list[TaskVerdict]:
+        return list(self.by_unit.values())
+
+    @property
+    def labels(self) -> list[Slice]:
+        """By the suite's own task labels, however the guard grouped the questions."""
+        return by_label(self.outcomes)
 
     @property
     def passed(self) -> bool:
@@ -71,8 +85,8 @@ def verify(
     verdicts = []
     for trace in [Trace.open(path) for path in paths]:
         rules = named or trace.header.policy
-        targets = Fractions.parse(max_error, "--max-error", rules.tasks)
-        floors = Fractions.parse(min_coverage, "--min-coverage", rules.tasks, ends=True)
+        targets = Fractions.parse(max_error, "--max-error", rules)
+        floors = Fractions.parse(min_coverage, "--min-coverage", rules, ends=True)
         verdicts.append(_verify(Recording.read(trace), rules, targets, floors, confidence))
     return verdicts
 
@@ -84,54 +98,46 @@ def _verify(
     floors: Fractions,
     confidence: float | None,
 ) -> Verdict:
-    groups, tasks, everything = recording.by_task(), [], []
-    for task in (*groups, *(t for t in (*policy.tasks, None) if t not in groups)):
-        certificate = (
-            policy.settings_for(task).certificate if task in (*policy.tasks, None) else None
-        )
-        asked_for = (task or NO_TASK) in floors.by_name | targets.by_name
-        if task not in groups and not certificate and not asked_for:
+    named = floors.by_name | targets.by_name
+    outcomes: dict[Unit, list[Outcome]] = defaultdict(list)
+    for task, entries in recording.by_task().items():
+        replay = Replay(recording.trace, policy, task)
+        for outcome in (replay.outcome(entry) for entry in entries if entry.split == "test"):
+            # A task that shares the groups' certificates is verified apart where it is named.
+            outcomes[Unit(task) if task in named else outcome.unit].append(outcome)
+        if not policy.settings_for(task).groups:
+            outcomes.setdefault(Unit(task), [])
+
+    verdicts = {}
+    for unit in units_of(policy):
+        certificate = unit.settings(policy).certificate
+        is_asked_for = unit.name in named and (unit != Unit(None) or not policy.groups)
+        if unit not in outcomes and not certificate and not is_asked_for:
             continue
-        entries = [entry for entry in groups.get(task, []) if entry.split == "test"]
-        outcomes = (
-            list(map(Replay(recording.trace, policy, task).outcome, entries))
-            if task in groups
-            else []
-        )
-        target = targets.for_task(task) or (certificate.max_error if certificate else None)
+        own, floor = outcomes.get(unit, []), floors.for_unit(unit)
+        target = targets.for_unit(unit) or (certificate.max_error if certificate else None)
         sureness = confidence or (certificate.confidence if certificate else _CONFIDENCE)
-        status, reason = _judge(outcomes, target, floors.for_task(task), sureness)
-        edited = certificate and why_uncertified(policy, task) and targets.for_task(task) is None
-        if edited and status != "fail":
+        status, reason = _judge(own, target, floor, sureness)
+        edited = certificate and why_uncertified(policy, unit.task, None, unit.group)
+        if edited and targets.for_unit(unit) is None and status != "fail":
             status = "fail"
             reason = (
                 "the policy was edited after it was calibrated, so its certificate is void. "
                 "Calibrate again, or verify it as uncertified with --max-error"
             )
-        certified = why_uncertified(policy, task, recording.trace.header.model) is None
-        accepted = sum(outcome.accepted for outcome in outcomes)
-        wrong = sum(outcome.wrongly_accepted for outcome in outcomes)
-        tasks.append(
-            TaskVerdict(
-                task=task or NO_TASK,
-                status=status,
-                reason=reason,
-                certified=certified,
-                max_error=target,
-                min_coverage=floors.for_task(task),
-                questions=len(entries),
-                accepted=accepted,
-                wrong=wrong,
-                error=_fraction(wrong, accepted),
-                coverage=_fraction(accepted, len(entries)),
-                unguarded_error=_fraction(
-                    sum(not entry.first_is_right for entry in entries), len(entries)
-                ),
-                unreadable=sum(map(_is_unreadable, entries)),
-            )
+        whole, model = Slice.of(unit.name, own), recording.trace.header.model
+        verdicts[unit] = TaskVerdict(
+            task=unit.name,
+            status=status,
+            reason=reason,
+            certified=why_uncertified(policy, unit.task, model, unit.group) is None,
+            max_error=target,
+            min_coverage=floor,
+            **{key: value for key, value in vars(whole).items() if key != "name"},
+            unreadable=sum(_is_unreadable(outcome.entry) for outcome in own),
+            slices=by_kind_of_text(own),
         )
-        everything += outcomes
-    return Verdict(recording, policy, tasks, everything)
+    return Verdict(recording, policy, verdicts, dict(outcomes))
 
 
 def _judge(
@@ -139,8 +145,9 @@ def _judge(
 ) -> tuple[Status, str]:
     if not outcomes:
         return "inconclusive", "the trace has no test question for it"
-    chosen = {entry.id for entry in one_per_picture(outcome.entry for outcome in outcomes)}
-    sample = [o for o in outcomes if o.accepted and o.entry.id in chosen]
+    familiar = [outcome for outcome in outcomes if not outcome.unfamiliar]  # as in calibration
+    chosen = {entry.id for entry in one_per_picture(outcome.entry for outcome in familiar)}
+    sample = [o for o in familiar if o.accepted and o.entry.id in chosen]
     wrong = sum(outcome.wrongly_accepted for outcome in sample)
     counted = f"{wrong} of {len(sample)} accepted pictures wrong"
     coverage = sum(outcome.accepted for outcome in outcomes) / len(outcomes)
@@ -160,7 +167,3 @@ def _judge(
 def _is_unreadable(entry: Entry) -> bool:
     grade = entry.attempts[0].grade if entry.attempts else None
     return grade is not None and not grade.readable
-
-
-def _fraction(part: int, whole: int) -> float | None:
-    return part / whole if whole else None

@@ -120,6 +120,7 @@ class Decoder:
         *,
         additions: Mapping[int, Tensor] | None = None,
         depth: int | None = None,
+        after_layer: Callable[[int, Tensor], None] | None = None,
     ) -> Tensor:
         """The hidden states after `depth` layers. `additions` join them after the given layers."""
         placed = functools.cache(lambda kind, device: send(rotation[kind], device))
@@ -130,6 +131,8 @@ class Decoder:
             hidden = layer.finish(hidden, attend(layer, *projected))
             if additions and layer.index in additions:
                 hidden = hidden + send(additions[layer.index], layer.device)
+            if after_layer:
+                after_layer(layer.index, hidden[0])
         return hidden[0]
 
     def logits(self, hidden: Tensor) -> Tensor:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from vauq_guard.images.attention import AttentionMap
@@ -29,6 +31,7 @@ class Measurement:
     plain: TokenScores
     masked: tuple[TokenScores, ...]
     attention: tuple[AttentionMap, ...]
+    hidden_states: NDArray[np.float32] | None
 
 
 def measure(
@@ -39,10 +42,12 @@ def measure(
 ) -> list[Measurement]:
     """Answer the sequences that have no answer, and read all again under their masks."""
     cache = Cache(decoder, sequences)
-    first = _first_passes(decoder, cache, how, checkpoint)
+    jobs = plan_prompts(cache.rows, len(decoder.layers))
+    first = _first_passes(decoder, cache, jobs, how, checkpoint)
+    states = _to_host({job.sequence: _hidden_states(decoder, job) for job in jobs if job.states})
     plain = _to_host({sequence: found.values for sequence, found in first.items()})
     attention = _to_host(_image_attention(decoder, cache, first))
-    del first
+    del first, jobs
     hidden = {key: _most_attended(weights, key[1].ratio) for key, weights in attention.items()}
     masked = _to_host(_masked_passes(decoder, cache, hidden, checkpoint))
     return [
@@ -50,15 +55,19 @@ def measure(
             token_scores(plain[t], t.answer, how.chat.spelling),
             tuple(token_scores(masked[t, mask], t.answer, how.chat.spelling) for mask in t.masks),
             _attention_maps(t, attention[t, t.masks[0]], hidden[t, t.masks[0]]) if t.masks else (),
+            states[t].numpy() if t in states else None,
         )
         for t in sequences
     ]
 
 
 def _first_passes(
-    decoder: Decoder, cache: Cache, how: Generation, checkpoint: Callable[[], None]
+    decoder: Decoder,
+    cache: Cache,
+    jobs: list[PrefillJob],
+    how: Generation,
+    checkpoint: Callable[[], None],
 ) -> dict[TokenSequence, FirstPass]:
-    jobs = plan_prompts(cache.rows, len(decoder.layers))
     prefill(decoder, cache, jobs, checkpoint)
     given = [job for job in jobs if job.sequence.answer]
     unanswered = [job for job in jobs if not job.sequence.answer]
@@ -73,6 +82,12 @@ def _first_passes(
         hidden = torch.cat([job.hidden[-1] for job in unanswered])
         passes |= decoding.run(hidden, checkpoint)
     return passes
+
+
+def _hidden_states(decoder: Decoder, job: PrefillJob) -> Tensor:
+    picture = torch.cat([own.features[0] for own in job.sequence.pictures]).float().mean(0)
+    layers = (job.states[index] for index in job.sequence.probed_layers(len(decoder.layers)))
+    return torch.stack([send(row, decoder.device) for row in (picture, *layers)])
 
 
 def _image_attention(

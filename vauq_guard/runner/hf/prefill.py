@@ -1,6 +1,7 @@
 """Reading known tokens: prompts, given answers and the masked pass."""
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -36,6 +37,9 @@ class PrefillJob:
     """The last layer's output, from the prompt's last token on."""
     queries: dict[int, list[Tensor]] = field(default_factory=lambda: defaultdict(list))
     """The answer's queries in the watched layers."""
+    probed_layers: Container[int] = ()
+    states: dict[int, Tensor] = field(default_factory=dict)
+    """The prompt's last token after each of the probed layers."""
 
 
 def plan_prompts(sequences: Sequence[TokenSequence], depth: int) -> list[PrefillJob]:
@@ -44,6 +48,7 @@ def plan_prompts(sequences: Sequence[TokenSequence], depth: int) -> list[Prefill
     for index, sequence in enumerate(sequences):
         watched = sequence.watched_layers(depth) if sequence.answer else ()
         job = PrefillJob(sequence, torch.arange(len(sequence)), 0, watched_layers=watched)
+        job.probed_layers = sequence.probed_layers(depth)
         for earlier in sequences[:index]:
             shared = sequence.shared_prefix(earlier)
             if shared > max(job.start, _SHORTEST_SHARED_PREFIX):
@@ -142,12 +147,19 @@ def _run_pack(
             attended.append(attend_span(layer, own, row, mask))
         return torch.cat(attended)
 
+    def keep_states(index: int, hidden: Tensor) -> None:
+        for span, start in zip(pack, itertools.accumulate(lengths, initial=0), strict=False):
+            if index in span.job.probed_layers and span.first_output < span.first_of_answer:
+                span.job.states[index] = hidden[start + span.first_output].float().clone()
+
     pictures = [picture for span in pack for picture in span.job.sequence.pictures]
     depth = len(pictures[0].features) if pictures else 1
     inputs = zip(*(span.inputs(decoder, depth) for span in pack), strict=True)
     embeddings, *additions = (torch.cat(parts) for parts in inputs)
     positions = [span.job.sequence.positions[..., span.slots] for span in pack]
     rotation = decoder.rotation(torch.cat(positions, dim=-1))
-    hidden = decoder.run(embeddings, rotation, attend, additions=dict(enumerate(additions)))
+    hidden = decoder.run(
+        embeddings, rotation, attend, additions=dict(enumerate(additions)), after_layer=keep_states
+    )
     for span, output in zip(pack, hidden.split_with_sizes(lengths), strict=True):
         span.job.hidden.append(output[span.first_output :].clone())

@@ -181,6 +181,7 @@ class HFRunner:
             found.attention,
             tuple(min(end, len(text)) for end in ends[:count]),
             sequence.prompt_length,
+            found.hidden_states,
         )
 
     def _explain(self, error: Exception) -> GuardError:

@@ -82,6 +82,11 @@ class TokenSequence:
     def masks(self) -> tuple[Mask, ...]:
         return self.attempt.masks if self.pictures else ()
 
+    def probed_layers(self, depth: int) -> list[int]:
+        """The layers whose output the attempt asks for."""
+        wanted = self.attempt.hidden_layers if self.pictures else ()
+        return [max(round(fraction * depth), 1) - 1 for fraction in wanted]
+
     def watched_layers(self, depth: int) -> set[int]:
         """The layers whose attention some mask needs."""
         return {index for mask in self.masks for index in layer_range(mask, depth)}

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from vauq_guard.scoring.draft import Span
-from vauq_guard.scoring.signals import masked_pass, token_doubt
+from vauq_guard.scoring.signals import masked_pass, premise, token_doubt
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ SIGNALS: dict[str, Signal] = {
     "surprisal": Signal(token_doubt.surprisal, rising=True),
     "image_information": Signal(masked_pass.image_information, needs_masked_pass=True),
     "masked_surprisal": Signal(masked_pass.masked_surprisal, needs_masked_pass=True),
+    "premise_doubt": Signal(premise.premise_doubt, rising=True, penalty=2.0),
+    "denial_support": Signal(premise.denial_support, penalty=2.0),
 }
 
 

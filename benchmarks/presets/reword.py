@@ -1,15 +1,7 @@
-"""Write a suite again, with its OE, OC and OCR questions worded as people type them."""
+"""Lens's OE, OC and OCR questions, worded as people type them."""
 
-import argparse
 import hashlib
-import json
-import os
 import re
-from pathlib import Path
-
-from vauq_guard import Policy
-
-ROUTES = Path(__file__).with_name("routes.yaml")
 
 _EXISTS = (
     "any {many} here?",
@@ -158,29 +150,3 @@ def _plural(name: str) -> str:
     if name in _UNCHANGED:
         return name
     return _PLURALS.get(name, name + ("es" if name.endswith(("s", "ch", "sh")) else "s"))
-
-
-def rewrite(suite: Path, output: Path) -> None:
-    policy = Policy.load(ROUTES)
-    lines = []
-    for line in filter(str.strip, suite.read_text(encoding="utf-8").split("\n")):
-        item = json.loads(line)
-        question = reword(item["id"], item["task"], item["question"])
-        if question != item["question"] and policy.route(question) != item["task"]:
-            raise ValueError(f"{item['id']}: {question!r} is not routed to {item['task']}.")
-        image = os.path.relpath((suite.parent / item["image"]).resolve(), output.resolve().parent)
-        lines.append(json.dumps({**item, "question": question, "image": image}) + "\n")
-    output.write_text("".join(lines), encoding="utf-8")
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", type=Path)
-    parser.add_argument("-o", "--output", type=Path, required=True)
-    arguments = parser.parse_args()
-    if arguments.output.resolve() == arguments.suite.resolve():
-        parser.error("the output would overwrite the suite.")
-    try:
-        rewrite(arguments.suite, arguments.output)
-    except (OSError, ValueError) as error:
-        parser.error(str(error))

@@ -1,0 +1,1 @@
+"""Remaking the calibrated presets, and measuring them."""

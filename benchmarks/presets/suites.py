@@ -1,0 +1,126 @@
+"""The suites that the presets are made and measured on."""
+
+import json
+import os
+import random
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from benchmarks.presets.reword import reword
+
+Row = dict[str, Any]
+
+# How many photos of each split a preset uses. Each costs some 3 seconds on two cores.
+PHOTOS = {
+    "500m": {"tune": 450, "calibrate": 600, "test": 200},
+    "256m": {"tune": 130, "calibrate": 170, "test": 60},
+}
+_CALIBRATE_RECEIPTS = 90
+_RECEIPT_QUESTIONS = {
+    "total": "What is the total amount on this receipt? Answer with the number.",
+    "date": "What date is printed on this receipt? Answer with the date as printed.",
+}
+_OPENINGS = ("hey, ", "Please tell me: ", "quick question: ", "In this picture, ", "ok so ")
+_ENDINGS = {
+    "yes/no": (" Answer yes or no.", " yes or no?", " Thanks!"),
+    "number": (" Answer with a number.", " Just the number please.", " Thanks!"),
+    "other": (" Answer in one or two words.", " One word only.", " Thanks!"),
+}
+# Written by a model. Half of the explanations are of a free question.
+_EXPLANATIONS = (
+    *("Describe this photo.", "describe the image", "Describe what you see in detail."),
+    *("Explain what is happening here.", "What's going on in this picture? Explain."),
+    *("Tell me about this picture", "List everything you can see.", "Summarize this scene."),
+    *("Write a caption for this photo.", "Write alt text for this image.", "Analyze this image."),
+    *("Can you explain this photo to me?", "Give me a detailed description.", "walk me through it"),
+    *("Write a short story about this.", "How would you describe this scene to a blind person?"),
+    *("Explain step by step how to do what is shown.", "Compare the left and right of the photo."),
+    *("List the objects and say where each one is.", "Write a paragraph on the mood of this shot."),
+    *(
+        "Why might someone have taken this photo? Give your reasons.",
+        "what do you see? be thorough",
+    ),
+    *("Could you tell me more about what the people are doing?", "Talk me through the background."),
+)
+_ASKING_WHY = (
+    *("{} Explain your answer.", "{} Explain why.", "{} Give your reasoning.", "Explain: {}"),
+    *("{} Answer in a few sentences.", "{} Please be detailed.", "{} How can you tell?"),
+    *("{} Justify your answer.", "Think step by step. {}", "{} Elaborate.", "{} Why or why not?"),
+    "Explain in detail: {}",
+)
+_EXPLANATIONS_EACH = 2
+
+
+def read_rows(path: Path) -> list[Row]:
+    rows = map(json.loads, path.read_text(encoding="utf-8").splitlines())
+    return [{**row, "image": (path.parent / row["image"]).resolve()} for row in rows]
+
+
+def write_rows(path: Path, rows: list[Row]) -> Path:
+    folder = path.resolve().parent
+    placed = ({**row, "image": os.path.relpath(row["image"], folder)} for row in rows)
+    path.write_text("".join(json.dumps(row) + "\n" for row in placed), encoding="utf-8")
+    return path
+
+
+def free_rows(data: Path, photos: Mapping[str, int]) -> list[Row]:
+    """The first photos of each split. `kind` becomes the task label, which no guard sees."""
+    rows, chosen = read_rows(data / "free/suite.jsonl"), set()
+    for split, count in photos.items():
+        chosen |= set([*dict.fromkeys(r["image"] for r in rows if r["split"] == split)][:count])
+    # Where the annotators tied on yes and no, any answer would grade right.
+    sound = (row for row in rows if not {"yes", "no"} <= set(row["answers"]))
+    return [{**row, "task": row["kind"]} for row in sound if row["image"] in chosen]
+
+
+def preset_rows(data: Path, size: str) -> list[Row]:
+    rows = free_rows(data, PHOTOS[size])
+    rows = [*map(_restyled, rows), *_explanations([r for r in rows if r["split"] == "tune"])]
+    return [*rows, *_reading(data)] if size == "500m" else rows
+
+
+def lens_rows(data: Path, split: str) -> list[Row]:
+    """Three quarters of the OE, OC and OCR questions are reworded."""
+    return [
+        {**row, "question": reword(row["id"], row["task"], row["question"])}
+        for row in read_rows(data / "lens/suite.jsonl")
+        if row["split"] == split
+    ]
+
+
+def _restyled(row: Row) -> Row:
+    """A quarter are typed in another style, which must not count as unfamiliar. No test one is."""
+    dice, question = random.Random(row["id"]), row["question"]
+    if row["split"] == "test" or dice.random() >= 0.25:
+        return row
+    styles = (
+        question.lower().rstrip("?"),
+        question.lower(),
+        dice.choice(_OPENINGS) + question[0].lower() + question[1:],
+        question + dice.choice(_ENDINGS.get(row["kind"], (" Thanks!",))),
+    )
+    return {**row, "question": dice.choices(styles, (2, 1, 1, 2))[0]}
+
+
+def _explanations(tune: list[Row]) -> Iterator[Row]:
+    """Requests that must not get a brief answer. They need no label."""
+    forms = (*_EXPLANATIONS, *_ASKING_WHY, *_ASKING_WHY) * _EXPLANATIONS_EACH
+    # On neighbouring photos, since one long answer holds up the whole of its batch.
+    for form, row in zip(random.Random(0).sample(forms, len(forms)), tune, strict=False):
+        asked = {"question": form.format(row["question"]), "task": "explanation", "split": "tune"}
+        yield {"id": f"{row['id']}-explain", "image": row["image"], **asked}
+
+
+def _reading(data: Path) -> Iterator[Row]:
+    """Lens's calibrate pictures are left out: they have certified an earlier preset."""
+    yield from (row for row in lens_rows(data, "tune") if row["task"] == "OCR")
+    receipts = [r for r in read_rows(data / "free/receipts.jsonl") if r["split"] == "calibrate"]
+    for row in receipts[:_CALIBRATE_RECEIPTS]:
+        field = random.Random(row["id"]).choice(sorted(_RECEIPT_QUESTIONS))
+        yield {
+            **{key: row[key] for key in ("id", "image", "split")},
+            "question": reword(row["id"], "OCR", _RECEIPT_QUESTIONS[field]),
+            "answers": [row["fields"][field]],
+            "task": "OCR",
+        }

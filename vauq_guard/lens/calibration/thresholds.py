@@ -1,0 +1,173 @@
+"""The risk, the thresholds and the proof for one task or group."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from vauq_guard.errors import InputError
+from vauq_guard.lens.binomial import fewest_accepted
+from vauq_guard.lens.calibration import learn_then_test as ltt
+from vauq_guard.lens.calibration.assessed import Assessed
+from vauq_guard.lens.calibration.candidates import ThresholdGrid, candidates
+from vauq_guard.lens.calibration.ledger import Ledger
+from vauq_guard.lens.calibration.risks import Risks
+from vauq_guard.lens.calibration.sample import Sample
+from vauq_guard.lens.recording.replay import one_per_picture
+from vauq_guard.lens.recording.trace import Entry, Trace
+from vauq_guard.lens.targets import percent
+from vauq_guard.lens.units import Unit
+from vauq_guard.policy.settings import Settings
+from vauq_guard.runner.protocol import Mask
+from vauq_guard.scoring.vauq import vauq_score
+from vauq_guard.storage.digest import digest
+
+_Fields = dict[str, Any]
+
+
+@dataclass
+class Finding:
+    unit: Unit
+    target: float
+    sample: list[Entry]
+    """One question for each calibrate picture."""
+    fields: _Fields
+    """The new score, risk and rules."""
+    judges: set[str]
+    proof: ltt.Proof | None = None
+    deciles: tuple[float, ...] | None = None
+    attempts: int = 1
+    repeated: bool = False
+    """Whether this very calibration was run before."""
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def sample_hash(self) -> str:
+        return digest(sorted(entry.picture for entry in self.sample))
+
+
+def find_thresholds(
+    trace: Trace,
+    unit: Unit,
+    questions: list[Assessed],
+    targets: Sequence[float],
+    confidence: float,
+    ledger: Ledger,
+) -> Finding:
+    header = trace.header
+    settings, masks = unit.settings(header.policy), header.masks[unit.task or ""]
+    tune = [own for own in questions if own.entry.split == "tune"]
+    held = {q.entry.id: q for q in questions if q.entry.split == "calibrate" and q.is_certifiable}
+    sample = [held[entry.id] for entry in one_per_picture(own.entry for own in held.values())]
+    grades = (attempt.grade for own in questions for attempt in own.entry.attempts)
+    finding = Finding(
+        unit,
+        max(targets),
+        [own.entry for own in sample],
+        {"rules": [_fallback(settings)]},
+        {grade.judge for grade in grades if grade and grade.judge},
+    )
+    if not tune or not sample:
+        finding.remarks.append(
+            f"It has {len(tune)} tune questions and {len(sample)} calibrate pictures. The target "
+            f"needs some of the first, and {fewest_accepted(max(targets), confidence)} or more of "
+            "the second."
+        )
+        return finding
+    if settings.decide_on == "worst_sentence" and not header.sentences:
+        raise InputError(f"{trace.path} has no sentences. Record the suite again.")
+
+    risks = Risks(tune, sample, len(masks), settings)
+    with_crop = all(
+        len(own.entry.attempts) > 1 and not own.entry.attempts[0].claims
+        for own in sample
+        if own.entry.attempts and own.entry.attempts[0].is_scored
+    )
+    # The mask is chosen before the answer that gives the group, so groups share the policy's.
+    choices = candidates(risks.tune, with_crop, with_vauq=unit.group is None)
+    learner = ltt.Learner(risks.tune, choices, len(sample), confidence)
+    plan = learner.plan(targets)
+    grid, tested = risks.as_written(plan.grid)
+    finding.target = plan.target
+    finding.proof = ltt.prove(replace(plan, grid=grid), tested, confidence)
+    if finding.proof:
+        finding.fields = _as_fields(unit, grid, finding.proof.index, masks, settings)
+        if header.policy.groups:
+            finding.fields["when_unfamiliar"] = _stricter(unit, grid, finding.proof.index, settings)
+        alpha = finding.fields.get("score", {}).get("alpha", settings.score.alpha)
+        finding.deciles = _deciles(finding.sample, grid.mask, alpha)
+    else:
+        finding.remarks += _advice(learner, plan, risks.sample, confidence)
+    if not finding.proof or grid.mask == 0:  # they were fitted under the first mask
+        finding.fields |= risks.fields(scaled=True)
+
+    tried = [plan.target, confidence, _as_fields(unit, plan.grid, plan.start, masks, settings)]
+    tried += [risks.fields(scaled=False)] * (grid.alpha is None)
+    finding.attempts, finding.repeated = ledger.add(
+        unit.name if any(unit) else None, finding.sample_hash, digest([header.model.weights, tried])
+    )
+    if finding.attempts > 1:
+        finding.remarks.append(
+            f"These pictures were used to certify more than once ({finding.attempts} different "
+            "attempts). Keeping the best of several weakens the confidence: use fresh pictures."
+        )
+    return finding
+
+
+def _as_fields(
+    unit: Unit, grid: ThresholdGrid, index: int, masks: Sequence[Mask], settings: Settings
+) -> _Fields:
+    first, second, bound = float(grid.first[index]), float(grid.second[index]), _bound(unit, grid)
+    fields: _Fields = {}
+    if unit.group is None:
+        alpha, mask = settings.score.alpha if grid.alpha is None else grid.alpha, masks[grid.mask]
+        fields["score"] = {"alpha": alpha, "mask_ratio": mask.ratio, "layers": list(mask.layers)}
+    fields["rules"] = [{bound: first, "action": "accept"}] if np.isfinite(first) else []
+    if np.isfinite(second) and grid.reobserve_up_to > first:
+        fields["rules"].append({bound: grid.reobserve_up_to, "action": "reobserve"})
+        fields["after_reobserve"] = [{bound: second, "action": "accept"}, _fallback(settings)]
+    fields["rules"].append(_fallback(settings))
+    return fields
+
+
+def _stricter(unit: Unit, grid: ThresholdGrid, index: int, settings: Settings) -> list[_Fields]:
+    """The threshold that accepts the surest half of what the certified one does."""
+    halves = (float(own[index // 2]) for own in (grid.first, grid.second))
+    limit = max(halves)
+    accepting = [{_bound(unit, grid): limit, "action": "accept"}] if np.isfinite(limit) else []
+    return [*accepting, _fallback(settings)]
+
+
+def _bound(unit: Unit, grid: ThresholdGrid) -> str:
+    return "max_risk" if grid.alpha is None else "max_entropy" if unit.group else "max_vauq"
+
+
+def _fallback(settings: Settings) -> _Fields:
+    """What is not accepted is escalated where the recorded policy ends that way."""
+    return {"action": "escalate" if settings.rules[-1].action == "escalate" else "refuse"}
+
+
+def _deciles(sample: list[Entry], mask: int, alpha: float) -> tuple[float, ...]:
+    firsts = (attempt for entry in sample for attempt in entry.attempts[:1] if attempt.is_scored)
+    spans = (attempt.draft(mask).whole for attempt in firsts)
+    scores = [vauq_score(span.entropy, span.masked_entropy, alpha).vauq for span in spans]
+    return tuple(np.quantile(scores, np.arange(1, 10) / 10).round(4).tolist())
+
+
+def _advice(learner: ltt.Learner, plan: ltt.Plan, sample: Sample, confidence: float) -> list[str]:
+    least = ltt.least_certifiable(learner, sample, plan.target, confidence)
+    target, size = percent(plan.target), len(sample.weights)
+    fewest = fewest_accepted(plan.target, confidence)
+    if needed := ltt.pictures_needed(plan, sample, confidence):
+        cure = f"needs about {10 * max(1, math.ceil((needed - size) / 10))} more calibrate pictures"
+    elif size < fewest:
+        cure = f"needs at least {fewest - size} more calibrate pictures, even with no error"
+    else:
+        cure = (
+            f"was met by no threshold on these {size} calibrate pictures, "
+            "so more pictures are unlikely to help"
+        )
+    reach = f"is {percent(least)}" if least else "is above 99%"
+    return [f"The least error that could have been certified {reach}.", f"{target} {cure}."]

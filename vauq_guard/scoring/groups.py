@@ -1,0 +1,69 @@
+"""What kind of answer a draft is. Each kind has its own scale of risk, and its own certificate."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from vauq_guard.scoring.draft import Draft
+from vauq_guard.scoring.probe import Probe
+
+Group = Literal["yes_no", "number", "phrase", "text", "long"]
+GROUPS: tuple[Group, ...] = get_args(Group)
+
+_MOST_WORDS_OF_A_PHRASE = 8
+_YES_OR_NO = re.compile(r"\W*(yes|no|是的?|不是|否|没?有)\s*([^\w\s]|$)", re.I)
+_COUNT = re.compile(r"\d{1,3}|zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve")
+_DENIAL = re.compile(
+    r"\b(no|not|none|nothing|nobody|zero)\b|n't\b|(?<![\w.,:])0(?![.,:]?\w)|[不没否]", re.I
+)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What the first attempt tells of a request."""
+
+    group: Group
+    probe_log_odds: float = 0.0
+    """How much likelier than its signals say the answer is to be wrong."""
+    asks_explanation: bool = False
+    unfamiliar: str | None = None
+    """How the request is unlike the suite's, if it is."""
+
+
+def assess(draft: Draft, probe: Probe | None) -> Assessment:
+    group, states = group_by_form(draft.observation.answer), draft.observation.hidden_states
+    if probe is None:
+        return Assessment(group)
+    if states is None or not probe.can_read(states):
+        return Assessment(
+            group, unfamiliar="the model gave no hidden states that the probe can read"
+        )
+    if probe.log_odds("explanation", states) > 0:
+        return Assessment(
+            "long", asks_explanation=True, unfamiliar=probe.unfamiliar_picture(states)
+        )
+    if group in ("number", "phrase") and probe.log_odds("reading", states) > 0:
+        group = "text"
+    unfamiliar = probe.unfamiliar_picture(states) or probe.unfamiliar_question(states)
+    unfamiliar = unfamiliar or probe.needs_no_picture(group, draft.whole)
+    return Assessment(group, probe.log_odds("wrong", states), False, unfamiliar)
+
+
+def group_by_form(answer: str) -> Group:
+    # A Chinese character counts as half a word.
+    words = re.findall(
+        r"[\u3400-\u9fff]{1,2}|[^\W\u3400-\u9fff]+(?:[.,:/'-]\w+)*", answer.casefold()
+    )
+    if len(words) > _MOST_WORDS_OF_A_PHRASE:
+        return "long"
+    if _YES_OR_NO.match(answer):
+        return "yes_no"
+    numeric = [word for word in words if _COUNT.fullmatch(word) or any(map(str.isdigit, word))]
+    if len(numeric) == 1 and _COUNT.fullmatch(numeric[0]):
+        return "number"
+    return "text" if any(map(str.isdigit, answer)) else "phrase"
+
+
+def denies(answer: str) -> bool:
+    """Whether an answer says no, none or zero, which a missing thing makes true."""
+    return bool(_DENIAL.search(answer))
