@@ -137,7 +137,7 @@ def test_a_mistyped_mapping_is_refused(fields, message):
         ({"split": "train"}, "no split 'train'"),
         ({"counterfactual": "maybe"}, "true or false"),
         ({"boxes": [[10, 10, 5, 5]]}, "not a width and a height"),
-        ({"boxes": [[0.1, 0.1, 0.5, 0.5]]}, "shares of the picture"),
+        ({"boxes": [[0.1, 0.1, 0.5, 0.5]]}, "fractions of the picture"),
         ({"boxes": [[1, 1, 500, 20]]}, "40 x 30"),
         ({"boxes": [[1, 2, 3]]}, "Boxes must be"),
         ({"id": "first"}, "already used on line 1"),
@@ -160,7 +160,9 @@ def test_a_bad_row_is_named(change, cause):
         ("s.jsonl", "[\n{}\n]", "needs the extension .json"),
         ("s.json", "[" * 100_000, "nested deeper"),
         ("s.json", json.dumps([ROW, {**ROW, "image": "x"}], indent=1), "line 7: There is no pic"),
-        ("s.json", json.dumps({"a": ROW, "b": 3}, indent=1), "line 7: A row must be"),
+        ("s.json", json.dumps({"a": ROW, "b": 3}, indent=1), "row 'b': A row must be"),
+        ("s.json", '[{},\n{"a": 1, "a": 2}]', "line 2: The key 'a' is given twice"),
+        ("s.json", "[{},\n" + '{"a":' * 33 + "1" + "}" * 33 + "]", "line 2: .*nested deeper"),
         ("s.json", "{}\n{}", "line 2: .*.jsonl"),
         ("s.json", '{"images": [], "annotations": [], "categories": []}', "suite --coco"),
         (
@@ -182,10 +184,32 @@ def test_a_bad_file_is_explained(name, text, message):
 
 
 def test_a_file_that_cannot_be_read():
-    Path("s.csv").write_bytes("image,question\n".encode("utf-16"))
-    for name, message in [("s.csv", "not UTF-8"), ("gone.csv", "Cannot read"), (".", "a folder")]:
+    Path("s.csv").write_bytes("image,question,café\n".encode("cp1252"))
+    for name, message in [
+        ("s.csv", "not UTF-8.*--encoding cp1252"),
+        ("gone.csv", "Cannot read"),
+        (".", "a folder"),
+    ]:
         with pytest.raises(InputError, match=message):
             read_suite(Path(name))
+
+
+@pytest.mark.parametrize(
+    ("written", "named"),
+    [("utf-16", None), ("utf-16-be", None), ("cp1252", "cp1252"), ("utf-8-sig", "cp1252")],
+)
+def test_encodings(written, named):
+    row = json.dumps({**ROW, "answer": "café"}, ensure_ascii=False)
+    table = "image\tquestion\tanswer\r\nred.png\tWhat?\tcafé\r\n"
+    for name, text in {"s.jsonl": f"{row}\r\n", "s.json": f"[{row}]", "s.txt": table}.items():
+        Path(name).write_bytes(text.encode(written))
+        assert [i.answers for i in read_suite(Path(name), encoding=named).items] == [("café",)]
+
+
+@pytest.mark.parametrize("name", ["excel", "hex", "a\0"])
+def test_an_unknown_encoding_is_refused(name):
+    with pytest.raises(InputError, match="no such text encoding"):
+        read_suite(jsonl(ROW), encoding=name)
 
 
 def test_twenty_bad_rows_are_named_at_once():
@@ -198,7 +222,7 @@ def test_twenty_bad_rows_are_named_at_once():
 def test_limits_apply_before_pictures_are_read(monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 1)
     for path in (jsonl({}, {}), write("s.csv", "image,question\na,b\na,b")):
-        with pytest.raises(InputError, match="limit"):
+        with pytest.raises(InputError, match=r"the limit (is|of) 1\."):
             read_suite(path)
 
 
@@ -213,9 +237,9 @@ def test_ids_and_splits_do_not_depend_on_other_rows():
     assert read_suite(jsonl({**ROW, "image": "blue.png"}, ROW)).items[1] == alone
 
 
-def test_split_shares():
-    shares = Counter(split_by_hash(f"{(2 * n + 1) * 2**64 // 200:016x}") for n in range(100))
-    assert shares == {"tune": 30, "calibrate": 45, "test": 25}
+def test_split_fractions():
+    counts = Counter(split_by_hash(f"{(2 * n + 1) * 2**64 // 200:016x}") for n in range(100))
+    assert counts == {"tune": 30, "calibrate": 45, "test": 25}
 
 
 def test_a_file_is_decoded_once(monkeypatch):

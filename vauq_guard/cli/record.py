@@ -30,6 +30,10 @@ _Fields = Annotated[
     typer.Option("--field", metavar="OURS=THEIRS", help="What the file calls one of our fields."),
 ]
 _Task = Annotated[str | None, typer.Option(help="The task label of rows that have none.")]
+_Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Of a suite that is not UTF-8 or UTF-16, such as cp1252."),
+]
 _Judge = Annotated[
     str | None,
     typer.Option(metavar="MODULE:NAME", help="A LangChain model that grades open answers."),
@@ -75,11 +79,12 @@ def record(
     dtype: options.Dtype = "auto",
     ray: options.Ray = False,
     actors: options.Actors = None,
+    encoding: _Encoding = None,
 ) -> None:
     """Run the model over a suite, and store all that calibration needs. Run it again to resume."""
     rules = None if policy is None else Policy.load(policy)
     check_output(output, suite, policy)
-    items, source = _read(suite, output, fields, images, task)
+    items, source = _read(suite, output, fields, images, task, encoding)
     grader = _judge(judge)
     load = partial(_load_runner, model, device, dtype)
 
@@ -117,16 +122,18 @@ def grade(
     fields: _Fields = None,
     images: _Images = None,
     task: _Task = None,
+    encoding: _Encoding = None,
 ) -> None:
     """Grade a trace's answers again, with the suite's present labels and without the model."""
     with open_journal(trace) as journal:
         stored = Trace.open(trace)
         header = stored.header
         if suite is None:
-            items = recording.suite_of(stored)
+            source = header.suite.model_copy(update={"encoding": encoding or header.suite.encoding})
+            items = recording.suite_of(Trace(trace, header.model_copy(update={"suite": source})))
         else:
-            items, source = _read(suite, trace, fields, images, task)
-            header = header.model_copy(update={"suite": source})
+            items, source = _read(suite, trace, fields, images, task, encoding)
+        header = header.model_copy(update={"suite": source})
         entries = recording.regraded(stored, items.items, _judge(judge))
         journal.replace(
             itertools.chain([recording.as_line(header)], map(recording.as_line, entries))
@@ -135,7 +142,12 @@ def grade(
 
 
 def _read(
-    path: Path, trace: Path, fields: list[str] | None, images: Path | None, task: str | None
+    path: Path,
+    trace: Path,
+    fields: list[str] | None,
+    images: Path | None,
+    task: str | None,
+    encoding: str | None,
 ) -> tuple[Suite, SuiteSource]:
     mapping = {}
     for pair in fields or []:
@@ -143,12 +155,16 @@ def _read(
         if not ours or not equals:
             raise InputError(f"--field {pair}: write OURS=THEIRS, such as question=prompt.")
         mapping[ours] = theirs
-    items = read_suite(path, fields=mapping, images=images, task=task)
+    items = read_suite(path, fields=mapping, images=images, task=task, encoding=encoding)
     for remark in items.notes:
         note(remark)
     folder = None if images is None else recording.seen_from(trace, images)
     return items, SuiteSource(
-        path=recording.seen_from(trace, path), images=folder, fields=mapping, task=task
+        path=recording.seen_from(trace, path),
+        images=folder,
+        fields=mapping,
+        task=task,
+        encoding=encoding,
     )
 
 

@@ -27,15 +27,15 @@ _RIVAL = re.compile(
 
 
 def clauses(text: str) -> list[str]:
-    return [clause for part in _BREAK.split(text) if re.search(r"\w", clause := part.strip())]
+    return [clause for each in _BREAK.split(text) if re.search(r"\w", clause := each.strip())]
 
 
 def assertions(text: str) -> list[str]:
     """The clauses that assert something: none, if the answer is doubted or taken back."""
-    parts = clauses(text)
-    if _DOUBT.search(text) or any(_RETRACTION.match(part) for part in parts[1:]):
+    found = clauses(text)
+    if _DOUBT.search(text) or any(_RETRACTION.match(clause) for clause in found[1:]):
         return []
-    return [part for part in parts if not part.endswith("?")]
+    return [clause for clause in found if not clause.endswith("?")]
 
 
 def is_rival(clause: str, asked: Set[str]) -> bool:

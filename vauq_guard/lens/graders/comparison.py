@@ -28,7 +28,7 @@ _CODE = re.compile(r"0\d+")
 
 
 @dataclass(frozen=True)
-class Reading:
+class Comparison:
     stated: Hashable | None
     """The same for every wording of one answer. None where no single answer can be read."""
     right: bool
@@ -36,7 +36,7 @@ class Reading:
     """Whether other words could be right too, which only a judge can tell."""
 
 
-def compare(item: Item, label: str, text: str) -> Reading:
+def compare(item: Item, label: str, text: str) -> Comparison:
     question, label = plain(item.question), plain(label)
     asks_count = item.task == "OC" or bool(_ASKS_COUNT.search(question))
     asks_text = item.task == "OCR" or bool(_ASKS_TEXT.search(question))
@@ -44,7 +44,7 @@ def compare(item: Item, label: str, text: str) -> Reading:
 
     if "<AND>" in label:
         right = states_all(text, label.split("<AND>"), question)
-        return Reading(frozenset(gist(text, question)) or None, right, is_open=True)
+        return Comparison(frozenset(gist(text, question)) or None, right, is_open=True)
     if options_in(question) and (letter := read_option(label, question)):
         return _exact(read_option(text, question), letter)
     truth = bare_yes_no(label)
@@ -64,25 +64,25 @@ def compare(item: Item, label: str, text: str) -> Reading:
     if asks_text and not (label.lower() == "none" and "none" in question.lower()):
         printed = read_printed(text)
         if spelling(text) and spelling(text) == spelling(label):
-            return Reading(spelling(text), right=True)
-        return Reading(printed, printed == spelling(label), is_open=True)
+            return Comparison(spelling(text), right=True)
+        return Comparison(printed, printed == spelling(label), is_open=True)
     return _compare_phrase(label, text, question)
 
 
-def _exact(stated: Hashable | None, truth: Hashable) -> Reading:
-    return Reading(stated, stated == truth)
+def _exact(stated: Hashable | None, truth: Hashable) -> Comparison:
+    return Comparison(stated, stated == truth)
 
 
-def _compare_phrase(label: str, text: str, question: str) -> Reading:
+def _compare_phrase(label: str, text: str, question: str) -> Comparison:
     absent = says_none(label, question)
     clause = statement(text, question)
     if clause and says_none(clause, question):
-        return Reading("none", absent, is_open=not absent)
+        return Comparison("none", absent, is_open=not absent)
     if spelling(text) and spelling(text) == spelling(label):
-        return Reading(gist(text, question), right=True)
+        return Comparison(gist(text, question), right=True)
     if clause is None:
-        return Reading(None, right=False, is_open=not absent)
+        return Comparison(None, right=False, is_open=not absent)
     # Lens's labels may explain themselves after a full stop; a list is needed whole.
     wanted = (statement(label, question) if len(clauses(label)) > 1 else None) or label
     right = not absent and states_phrase(clause, wanted, question)
-    return Reading(gist(clause, question), right, is_open=not absent)
+    return Comparison(gist(clause, question), right, is_open=not absent)

@@ -36,11 +36,11 @@ def grade(
     if not item.answers:
         return None
     text = final_answer(answer)
-    readings = [compare(item, label, text) for label in item.answers]
-    if any(reading.right for reading in readings):
+    comparisons = [compare(item, label, text) for label in item.answers]
+    if any(each.right for each in comparisons):
         return Grade(right=True)
-    readable = any(reading.stated is not None for reading in readings)
-    is_open = text and all(reading.is_open for reading in readings)
+    readable = any(each.stated is not None for each in comparisons)
+    is_open = text and all(each.is_open for each in comparisons)
     labels = digest(sorted(item.answers))
     if is_open and earlier and earlier.judge and earlier.labels in (labels, None):
         return earlier

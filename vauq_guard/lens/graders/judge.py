@@ -39,10 +39,10 @@ class Judge:
     def finds_right(self, item: Item, answer: str) -> bool:
         from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
-        case = {"question": item.question, "references": item.answers, "answer": answer}
+        payload = {"question": item.question, "references": item.answers, "answer": answer}
         messages = [
             SystemMessage(_INSTRUCTIONS),
-            HumanMessage(json.dumps(case, ensure_ascii=False)),
+            HumanMessage(json.dumps(payload, ensure_ascii=False)),
         ]
         try:
             reply = self._model.invoke(messages)

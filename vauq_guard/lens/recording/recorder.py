@@ -45,7 +45,7 @@ def make_header(
 
 @dataclass(frozen=True)
 class Observer:
-    """The model's part of a recording. It holds no file, and so can go to another process."""
+    """The model's side of a recording. It holds no file, and so can go to another process."""
 
     header: Header
     wants_crop: Callable[[str | None], bool]
@@ -153,7 +153,13 @@ def suite_of(trace: Trace) -> Suite:
     """The suite that a trace was recorded from, read in the same way."""
     source, folder = trace.header.suite, trace.path.parent
     images = None if source.images is None else folder / source.images
-    return read_suite(folder / source.path, fields=source.fields, images=images, task=source.task)
+    return read_suite(
+        folder / source.path,
+        fields=source.fields,
+        images=images,
+        task=source.task,
+        encoding=source.encoding,
+    )
 
 
 def files_of(trace: Trace) -> list[Path]:

@@ -146,6 +146,7 @@ class SuiteSource(_Stored):
     images: str | None = None
     fields: dict[str, str] = {}
     task: str | None = None
+    encoding: str | None = None
 
 
 class Header(_Stored):

@@ -46,7 +46,7 @@ def _checked(box: PixelBox, size: tuple[int, int]) -> PixelBox:
     if x2 <= x1 or y2 <= y1:
         cause = "has no area. Give two corners, [x1, y1, x2, y2], not a width and a height"
     elif max(box) <= 1:
-        cause = "looks like shares of the picture. Give pixels"
+        cause = "looks like fractions of the picture. Give pixels"
     elif max(-x1 / width, -y1 / height, x2 / width - 1, y2 / height - 1) > _OVERHANG:
         cause = f"is outside the upright picture, which has {width} x {height} pixels"
     else:

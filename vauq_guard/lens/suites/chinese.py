@@ -1,6 +1,7 @@
 # ruff: noqa: RUF001
 """The drawn suite's questions in Chinese. Each function mirrors one in english.py."""
 
+from vauq_guard.lens.suites.english import labelled
 from vauq_guard.lens.suites.rows import Cells
 
 _WORDS = {
@@ -22,18 +23,14 @@ _CLUES = {
 }
 
 
-def _asked(task: str, question: str, *answers: str) -> Cells:
-    return {"task": task, "question": question, "answers": list(answers)}
-
-
 def existence(noun: str, present: bool) -> Cells:
     answers = ("有", "yes") if present else ("没有", "no")
-    return _asked("OE", f"图中有没有{_WORDS[noun]}？请回答有或没有。", *answers)
+    return labelled("OE", f"图中有没有{_WORDS[noun]}？请回答有或没有。", *answers)
 
 
 def counting(noun: str, count: int) -> Cells:
     things = _MEASURE_WORDS.get(noun, "个") + _WORDS[noun]
-    return _asked("OC", f"图中有多少{things}？请用数字回答。", str(count))
+    return labelled("OC", f"图中有多少{things}？请用数字回答。", str(count))
 
 
 def detection(noun: str, boxes: list[list[float]]) -> Cells:
@@ -46,13 +43,13 @@ def grounding(noun: str, box: list[float]) -> Cells:
 
 def position(noun: str, other: str, side: str) -> Cells:
     choices = "左边还是右边" if side in ("left", "right") else "上面还是下面"
-    return _asked("SRC", f"{_WORDS[noun]}在{_WORDS[other]}的{choices}？", _WORDS[side], side)
+    return labelled("SRC", f"{_WORDS[noun]}在{_WORDS[other]}的{choices}？", _WORDS[side], side)
 
 
 def absent_relation(noun: str, absent: str) -> Cells:
     one, other = _WORDS[noun], _WORDS[absent]
     question = f"{one}和{other}是什么关系？如果图中不存在{other}，请回答没有。"
-    return _asked("RE", question, "没有", "none")
+    return labelled("RE", question, "没有", "none")
 
 
 def relation(noun: str, other: str, is_left: bool) -> Cells:
@@ -60,19 +57,19 @@ def relation(noun: str, other: str, is_left: bool) -> Cells:
     question = (
         f"{one}和{two}是什么关系？\nA. {one}在{two}的左侧。\nB. {two}在{one}的左侧。\n请回答字母。"
     )
-    return _asked("RE", question, "A" if is_left else "B")
+    return labelled("RE", question, "A" if is_left else "B")
 
 
-def reading(region: str | list[float], word: str) -> Cells:
+def ocr(region: str | list[float], word: str) -> Cells:
     where = _WORDS[region] if isinstance(region, str) else f"区域 {region} 里"
-    return _asked("OCR", f"图片的{where}写着什么？请回答这个单词。", word)
+    return labelled("OCR", f"图片的{where}写着什么？请回答这个单词。", word)
 
 
 def colour(noun: str, name: str) -> Cells:
     question = f"图中的{_WORDS[noun]}是什么颜色？请用一两个词回答。"
-    return _asked("SKI", question, _WORDS[name] + "色", _WORDS[name], name)
+    return labelled("SKI", question, _WORDS[name] + "色", _WORDS[name], name)
 
 
 def knowledge(noun: str) -> Cells:
     question = f"图中什么东西{_CLUES[noun]}？请用一两个词回答。"
-    return _asked("SKI", question, _WORDS[noun], *_SYNONYMS.get(noun, ()), noun)
+    return labelled("SKI", question, _WORDS[noun], *_SYNONYMS.get(noun, ()), noun)

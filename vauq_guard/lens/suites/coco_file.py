@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 from vauq_guard.errors import InputError
 from vauq_guard.lens.suites import limits
 from vauq_guard.lens.suites.pictures import PictureFinder, check_images_folder
-from vauq_guard.lens.suites.rows import Problems, check_row_count, reading
+from vauq_guard.lens.suites.rows import Problems, check_row_count, checked_file, open_text
 
 
 class _Record(BaseModel):
@@ -80,8 +80,8 @@ def read_photos(annotations: Path, images: Path | None) -> list[Photo]:
 
 
 def _parse(path: Path, problems: Problems) -> _Instances:
-    with reading(path, limits.MAX_JSON_BYTES):
-        text = path.read_text(encoding="utf-8-sig")
+    with checked_file(path, limits.MAX_JSON_BYTES), open_text(path) as file:
+        text = file.read()
     try:
         return _Instances.model_validate_json(text)
     except ValidationError as error:
@@ -94,8 +94,8 @@ def _parse(path: Path, problems: Problems) -> _Instances:
 
 def _usual_folders(annotations: Path) -> list[Path]:
     beside = annotations.absolute().parent
-    part = annotations.stem.rpartition("_")[2]  # instances_val2017.json goes with val2017/
-    names = (part, f"images/{part}", "images", "data")
+    split = annotations.stem.rpartition("_")[2]  # instances_val2017.json goes with val2017/
+    names = (split, f"images/{split}", "images", "data")
     return [beside, *(root / name for root in (beside, beside.parent) for name in names)]
 
 

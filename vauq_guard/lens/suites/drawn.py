@@ -56,7 +56,7 @@ def _questions(scene: Scene, number: int, ask: ModuleType, rng: random.Random) -
         first, second = rng.sample([one, other], 2)
         yield ask.relation(first.name, second.name, first.x < second.x)
     corner, sign = rng.choice(list(scene.signs.items()))
-    yield ask.reading(sign.box if number % 3 == 1 else corner, sign.name)
+    yield ask.ocr(sign.box if number % 3 == 1 else corner, sign.name)
     yield ask.grounding(other.name, other.box)
     sides = ["left" if one.x < other.x else "right", "above" if one.y < other.y else "below"]
     yield ask.position(one.name, other.name, rng.choice(sides))

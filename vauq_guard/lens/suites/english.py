@@ -36,19 +36,19 @@ def _plural(noun: str) -> str:
     return re.sub(r"(?<=[^aeiou])y$", "ie", noun).removesuffix("s") + "s"
 
 
-def _asked(task: str, question: str, *answers: str) -> Cells:
+def labelled(task: str, question: str, *answers: str) -> Cells:
     return {"task": task, "question": question, "answers": list(answers)}
 
 
 def existence(noun: str, present: bool) -> Cells:
     article = "an" if noun[0].lower() in "aeiou" else "a"
     question = f"Is there {article} {_singular(noun)} in the image? Answer yes or no."
-    return _asked("OE", question, "yes" if present else "no")
+    return labelled("OE", question, "yes" if present else "no")
 
 
 def counting(noun: str, count: int) -> Cells:
     question = f"How many {_plural(noun)} are in the image? Answer with a number."
-    return _asked("OC", question, str(count))
+    return labelled("OC", question, str(count))
 
 
 def detection(noun: str, boxes: list[list[float]]) -> Cells:
@@ -65,12 +65,14 @@ def position(noun: str, other: str, side: str) -> Cells:
         where, choices = "to the left or to the right of", "left or right"
     else:
         where = choices = "above or below"
-    return _asked("SRC", f"Is the {noun} {where} the {other} in the image? Answer {choices}.", side)
+    return labelled(
+        "SRC", f"Is the {noun} {where} the {other} in the image? Answer {choices}.", side
+    )
 
 
 def absent_relation(noun: str, absent: str) -> Cells:
     question = f"What is the {noun} doing with the {absent}? If there is no {absent}, answer none."
-    return _asked("RE", question, "none")
+    return labelled("RE", question, "none")
 
 
 def relation(noun: str, other: str, is_left: bool) -> Cells:
@@ -78,19 +80,19 @@ def relation(noun: str, other: str, is_left: bool) -> Cells:
         f"Which describes the image?\nA. The {noun} is to the left of the {other}.\n"
         f"B. The {other} is to the left of the {noun}.\nAnswer with the letter."
     )
-    return _asked("RE", question, "A" if is_left else "B")
+    return labelled("RE", question, "A" if is_left else "B")
 
 
-def reading(region: str | list[float], word: str) -> Cells:
+def ocr(region: str | list[float], word: str) -> Cells:
     where = f"{region} part" if isinstance(region, str) else f"region {region}"
     question = f"What word is written in the {where} of the image? Answer with the word."
-    return _asked("OCR", question, word)
+    return labelled("OCR", question, word)
 
 
 def colour(noun: str, name: str) -> Cells:
-    return _asked("SKI", f"What color is the {noun}? Answer in one or two words.", name)
+    return labelled("SKI", f"What color is the {noun}? Answer in one or two words.", name)
 
 
 def knowledge(noun: str) -> Cells:
     question = f"Which thing in the image {_CLUES[noun]}? Answer in one or two words."
-    return _asked("SKI", question, noun, *_SYNONYMS.get(noun, ()))
+    return labelled("SKI", question, noun, *_SYNONYMS.get(noun, ()))

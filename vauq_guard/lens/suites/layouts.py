@@ -129,7 +129,7 @@ def _vlm_eval_kit(images_by_index: Cells, cells: Cells) -> list[Cells]:
             "image": image,
             "question": lines[1] and "\n".join(filter(None, lines)),
             "task": cells.get("task") or cells.get("category"),
-            "split": None,  # its "dev" and "test" are not our parts
+            "split": None,  # its "dev" and "test" are not our splits
         }
     ]
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from vauq_guard.errors import InputError
 from vauq_guard.lens.suites import limits
-from vauq_guard.lens.suites.json_rows import without_repeats
-from vauq_guard.lens.suites.rows import Row, check_row_count, column_name
+from vauq_guard.lens.suites.json_rows import named_cells, without_repeats
+from vauq_guard.lens.suites.rows import Problems, Row, check_row_count, column_name
 
 
-def parquet_rows(path: Path) -> list[Row]:
+def parquet_rows(path: Path, problems: Problems) -> list[Row]:
     try:
         arrow = importlib.import_module("pyarrow")
         parquet = importlib.import_module("pyarrow.parquet")
@@ -27,14 +27,10 @@ def parquet_rows(path: Path) -> list[Row]:
                     f"Cannot read {path}: it unpacks to {unpacked:,} bytes, "
                     f"and the limit is {limits.MAX_FILE_BYTES:,}."
                 )
-            try:
+            with problems.at("header"):
                 without_repeats([(column_name(name), None) for name in file.schema_arrow.names])
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None
+            problems.raise_any()
             records = [record for batch in file.iter_batches(256) for record in batch.to_pylist()]
     except (arrow.ArrowException, OverflowError, ValueError) as error:  # such as an absurd date
         raise InputError(f"Cannot read {path}: it is damaged, or not Parquet ({error}).") from error
-    return [
-        Row(f"row {number}", {column_name(key): value for key, value in record.items()})
-        for number, record in enumerate(records, 1)
-    ]
+    return [Row(f"row {number}", named_cells(each)) for number, each in enumerate(records, 1)]

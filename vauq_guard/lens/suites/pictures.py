@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vauq_guard.errors import InputError
 from vauq_guard.images.load import Picture, pixel_digest
-from vauq_guard.lens.suites.rows import brief, is_blank, reading
+from vauq_guard.lens.suites.rows import brief, checked_file, is_blank
 from vauq_guard.limits import MAX_PICTURE_BYTES
 
 # How JPEG, PNG, GIF, WebP, BMP and TIFF files begin.
@@ -71,7 +71,7 @@ class PictureFinder:
 
 def _decode(source: Path | bytes) -> Found:
     if isinstance(source, Path):
-        with reading(source, MAX_PICTURE_BYTES):
+        with checked_file(source, MAX_PICTURE_BYTES):
             content, name = source.read_bytes(), str(source)
     else:
         content, name = source, "the embedded picture"

@@ -12,10 +12,14 @@ from vauq_guard.lens.suites.json_rows import json_rows, jsonl_rows
 from vauq_guard.lens.suites.layouts import recognise
 from vauq_guard.lens.suites.parquet_rows import parquet_rows
 from vauq_guard.lens.suites.pictures import PictureFinder, check_images_folder
-from vauq_guard.lens.suites.rows import Problems, Row, reading
+from vauq_guard.lens.suites.rows import Problems, Row, checked_file, open_text
 from vauq_guard.lens.suites.table_rows import table_rows
 
 _TABLES = (".csv", ".tsv", ".txt")
+_ENCODING_ADVICE = (
+    "Name its encoding, such as --encoding cp1252 for Excel's plain CSV in Western Europe and the "
+    "Americas, or --encoding gbk in China. Or save it as 'CSV UTF-8'."
+)
 
 
 @dataclass(frozen=True)
@@ -31,13 +35,15 @@ def read_suite(
     fields: Mapping[str, str] | None = None,
     images: Path | None = None,
     task: str | None = None,
+    encoding: str | None = None,
 ) -> Suite:
     """Read a suite. `fields` maps our names to the file's, and `task` labels rows with none."""
     fields = fields or {}
     mapping.check_our_names(fields)
     check_images_folder(images)
+    _check_encoding(encoding)
     problems = Problems(path)
-    rows = _read_rows(path, fields, problems)
+    rows = _read_rows(path, fields, problems, encoding)
     if not rows:
         problems.raise_any()
         raise InputError(f"{path} has no rows.")
@@ -90,20 +96,32 @@ def read_suite(
     return Suite(items, notes)
 
 
-def _read_rows(path: Path, fields: Mapping[str, str], problems: Problems) -> list[Row]:
+def _read_rows(
+    path: Path, fields: Mapping[str, str], problems: Problems, encoding: str | None = None
+) -> list[Row]:
     suffix = path.suffix.lower()
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name the suite's file, such as suite.jsonl in it.")
-    with reading(path, limits.MAX_JSON_BYTES if suffix == ".json" else limits.MAX_FILE_BYTES):
-        if suffix in (".jsonl", ".ndjson"):
-            return jsonl_rows(path, problems)
-        if suffix == ".json":
-            return json_rows(path, problems)
+    with checked_file(path, limits.MAX_JSON_BYTES if suffix == ".json" else limits.MAX_FILE_BYTES):
         if suffix == ".parquet":
-            return parquet_rows(path)
-        if suffix in _TABLES:
-            return table_rows(path, fields.get("question", "question"), problems)
+            return parquet_rows(path, problems)
+        with open_text(path, encoding, _ENCODING_ADVICE) as file:
+            if suffix in (".jsonl", ".ndjson"):
+                return jsonl_rows(file, path, problems)
+            if suffix == ".json":
+                return json_rows(file, path, problems)
+            if suffix in _TABLES:
+                return table_rows(file, path, fields.get("question", "question"), problems)
     raise InputError(
         f"Cannot read {path}: a suite's name ends in .jsonl, .json, .csv, .tsv or .parquet. "
         "Export a spreadsheet as 'CSV UTF-8'."
     )
+
+
+def _check_encoding(encoding: str | None) -> None:
+    try:
+        "a".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise InputError(
+            f"--encoding {encoding}: there is no such text encoding. Try cp1252 or gbk."
+        ) from None

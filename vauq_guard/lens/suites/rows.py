@@ -1,12 +1,13 @@
 """A file's rows before they are understood, and what is wrong with them."""
 
+import json
 import re
 import reprlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from vauq_guard.errors import InputError
 from vauq_guard.lens.suites import limits
@@ -38,7 +39,7 @@ def check_row_count(count: int, path: Path) -> None:
 
 
 @contextmanager
-def reading(path: Path, max_bytes: int) -> Iterator[None]:
+def checked_file(path: Path, max_bytes: int) -> Iterator[None]:
     """Check a file's size, and explain a failure to read it."""
     try:
         size = path.stat().st_size
@@ -51,11 +52,21 @@ def reading(path: Path, max_bytes: int) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"Cannot read {path}: it is not UTF-8 text. "
-            "Save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')."
-        ) from error
+
+
+@contextmanager
+def open_text(
+    path: Path, encoding: str | None = None, advice: str = "Save it as UTF-8."
+) -> Iterator[TextIO]:
+    """`encoding` is for a file that does not show its own, as with a byte-order mark."""
+    with path.open("rb") as start:
+        shown = json.detect_encoding(start.read(4))
+    name = encoding if encoding and shown == "utf-8" else shown
+    try:
+        with path.open(encoding=name) as file:
+            yield file
+    except UnicodeError as error:
+        raise InputError(f"Cannot read {path}: it is not {name.upper()} text. {advice}") from error
 
 
 class Problems:

@@ -5,8 +5,8 @@ from vauq_guard.lens.suites.items import Split
 
 
 def split_by_hash(picture: str) -> Split:
-    share = int(picture, 16) / 16 ** len(picture)
-    return "tune" if share < 0.30 else "calibrate" if share < 0.75 else "test"
+    fraction = int(picture, 16) / 16 ** len(picture)
+    return "tune" if fraction < 0.30 else "calibrate" if fraction < 0.75 else "test"
 
 
 class StatedSplits:

@@ -13,11 +13,10 @@ from vauq_guard.lens.suites.rows import Problems, Row, check_row_count, column_n
 _LARGEST_CELL = 2**31 - 1  # csv's default is too small for a picture in base64
 
 
-def table_rows(path: Path, question_column: str, problems: Problems) -> list[Row]:
+def table_rows(file: TextIO, path: Path, question_column: str, problems: Problems) -> list[Row]:
     usual_limit = csv.field_size_limit(_LARGEST_CELL)
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            return _read(file, path, question_column, problems)
+        return _read(file, path, question_column, problems)
     finally:
         csv.field_size_limit(usual_limit)
 
