@@ -1,5 +1,6 @@
 """Our parsers give a value or an InputError, whatever they are fed. FUZZ=50 runs 50 times more."""
 
+import base64
 import csv
 import io
 import json
@@ -19,6 +20,7 @@ from vauq_guard import InputError, Request
 from vauq_guard.cli.requests_file import read_requests
 from vauq_guard.lens.graders import grade, grade_vote
 from vauq_guard.lens.graders.boxes import read_boxes
+from vauq_guard.lens.graders.diagnosis import label_warnings
 from vauq_guard.lens.suites import coco_suite, read_suite
 from vauq_guard.lens.suites.items import TASKS, Item
 from vauq_guard.lens.suites.mapping import FIELDS
@@ -62,6 +64,8 @@ VALUES = st.recursive(
     max_leaves=5,
 )
 ROW = {"image": "a.png", "question": "Why?", "answer": "1"}
+noise(0, (8, 8)).save(_png := io.BytesIO(), "PNG")
+EMBEDDED = base64.b64encode(_png.getvalue()).decode()
 LAYOUTS = [
     dict.fromkeys(FIELDS) | ROW,
     {"question": "Why?", **{f"{k}{n}": ROW[k] for k in ("image", "answer") for n in (1, 2, 3)}},
@@ -69,7 +73,8 @@ LAYOUTS = [
     {**ROW, "prompt": "Why?", "choices": None, "idx": 1, "task": "Count"},
     {**ROW, "bboxs": None, "possible_answers": None},
     {**ROW, "imagename": "a.png"},
-    {**ROW, "index": 1, "image": "/9j/" * 9, "hint": None, "A": "x", "category": None},
+    {**ROW, "options": ["x", "y"], "A": None, "B": None},
+    {**ROW, "index": 1, "image": EMBEDDED, "hint": None, "A": "x", "category": None},
     {"question": "Why?", "image_path": "a.png", "result": None},
 ]
 
@@ -132,6 +137,7 @@ def item(question="Why?", **labels):
 @given(WORDS, WORDS, WORDS, st.sampled_from([None, *TASKS]))
 def test_answers(question, label, answer, task):
     asked = item(question, answers=(label.strip() or "cat",), task=task)
+    assert len(label_warnings([asked])) <= 1
     for text in (answer, label):
         found = grade(asked, text, architecture="llava")
         assert found.readable or not found.right
@@ -150,6 +156,14 @@ def test_boxes(answer, architecture):
     truths = tuple(box for box in boxes or () if box[0] < box[2] and box[1] < box[3])
     found = grade(replace(item(), boxes=truths), answer, architecture=architecture, grid=(4, 3))
     assert found.right == (boxes is not None and len(truths) == len(boxes))
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_the_rows_that_are_spoilt_start_out_readable(folder, kind):
+    """A reader that refused everything would pass the next test."""
+    for row in LAYOUTS:
+        (path := folder / f"sound.{kind}").write_bytes(WRITERS[kind]([row]))
+        assert read_suite(path).items[0].question.startswith("Why?")
 
 
 @pytest.mark.parametrize("kind", WRITERS)

@@ -41,6 +41,7 @@ def test_a_chinese_question_has_only_its_own_tasks_phrase(drawn):
 
 
 def test_drawn_boxes_are_tight(drawn):
+    assert sum(bool(item.boxes) for item in drawn) > 30
     for item in drawn:
         for box in item.boxes or ():
             x1, y1, x2, y2 = map(int, box)

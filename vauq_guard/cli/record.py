@@ -14,6 +14,7 @@ from vauq_guard.cli.hosts import open_host
 from vauq_guard.cli.terminal import check_output, note, progress
 from vauq_guard.errors import InputError
 from vauq_guard.lens.graders import Judge
+from vauq_guard.lens.graders.diagnosis import label_warnings
 from vauq_guard.lens.recording import recorder as recording
 from vauq_guard.lens.recording.replay import NO_TASK
 from vauq_guard.lens.recording.trace import Entry, SuiteSource, Trace
@@ -85,6 +86,7 @@ def record(
     rules = None if policy is None else Policy.load(policy)
     check_output(output, suite, policy)
     items, source = _read(suite, output, fields, images, task, encoding)
+    _note_labels(items)
     grader = _judge(judge)
     load = partial(_load_runner, model, device, dtype)
 
@@ -103,7 +105,7 @@ def record(
             for entries, batch in zip(host.map(observer, batches), batches, strict=True):
                 recorder.store(entries, batch)
                 advance(len(batch))
-    _summarise(Trace.open(output))
+    _summarise(Trace.open(output), items)
 
 
 def _load_runner(model: str, device: str, dtype: str) -> Runner:
@@ -134,11 +136,12 @@ def grade(
         else:
             items, source = _read(suite, trace, fields, images, task, encoding)
         header = header.model_copy(update={"suite": source})
+        _note_labels(items)
         entries = recording.regraded(stored, items.items, _judge(judge))
         journal.replace(
             itertools.chain([recording.as_line(header)], map(recording.as_line, entries))
         )
-    _summarise(stored)
+    _summarise(stored, items)
 
 
 def _read(
@@ -156,8 +159,6 @@ def _read(
             raise InputError(f"--field {pair}: write OURS=THEIRS, such as question=prompt.")
         mapping[ours] = theirs
     items = read_suite(path, fields=mapping, images=images, task=task, encoding=encoding)
-    for remark in items.notes:
-        note(remark)
     folder = None if images is None else recording.seen_from(trace, images)
     return items, SuiteSource(
         path=recording.seen_from(trace, path),
@@ -173,6 +174,11 @@ def _judge(reference: str | None) -> Judge | None:
     return None if model is None else Judge(model)
 
 
+def _note_labels(items: Suite) -> None:
+    for remark in (*items.notes, *label_warnings(items.items)):
+        note(remark)
+
+
 def _note_routing(items: Suite, policy: Policy) -> None:
     routed = Counter(policy.route(item.question) or NO_TASK for item in items.items)
     note("Routed to " + ", ".join(f"{task} {count}" for task, count in routed.most_common()) + ".")
@@ -184,7 +190,7 @@ def _note_routing(items: Suite, policy: Policy) -> None:
         )
 
 
-def _summarise(trace: Trace) -> None:
+def _summarise(trace: Trace, items: Suite) -> None:
     counts, first_error = Counter[str](), None
     for entry in trace.entries():
         counts[_kind(entry)] += 1
@@ -194,6 +200,8 @@ def _summarise(trace: Trace) -> None:
         raise InputError(f"No item could be recorded. The first error: {first_error}")
     if first_error:
         note(f"The first error: {first_error}")
+    for warning in recording.grade_warnings(trace, items.items):
+        note(warning)
 
 
 def _kind(entry: Entry) -> str:

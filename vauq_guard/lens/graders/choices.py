@@ -4,45 +4,30 @@ import re
 
 from vauq_guard.lens.graders.clauses import clauses, offers_choice, settle
 from vauq_guard.lens.graders.words import NEGATIONS, content, vocabulary, words
+from vauq_guard.lens.suites.questions import LEADING_LETTER, OPTION_MARK, options_in
 
-_OPTION = re.compile(r"(?<!\S)\(?([A-Z])[.):、] ?")
 _LETTER = re.compile(
     r"(?<![\w'-])(?:[AI](?! (?!(?:or|and|is|because|describes|[A-Z])\b)\w)|[B-HJ-Z])(?![\w'-])",
     re.A,
 )
-_LEADING = re.compile(r"[(\[]?([A-Za-z])(?:[.):\]、]|$)")
 _CHOOSING = vocabulary("option choice letter correct best answer choose think so 选 项 择 我 正 确")
 _REJECTING = NEGATIONS | vocabulary("wrong incorrect false 错")
 _MOST_WORDS_AROUND = 2
 
 
-def options_in(question: str) -> dict[str, str]:
-    marks: list[re.Match[str]] = []
-    for mark in _OPTION.finditer(question):
-        if ord(mark[1]) == ord("A") + len(marks):
-            marks.append(mark)
-    if len(marks) < 2:
-        return {}
-    ends = [mark.start() for mark in marks[1:]] + [len(question)]
-    return {
-        mark[1]: question[mark.end() : end].strip().partition("\n")[0]
-        for mark, end in zip(marks, ends, strict=True)
-    }
-
-
 def read_option(text: str, question: str) -> str | None:
     options = options_in(question)
-    stem = vocabulary(_OPTION.split(question)[0])
+    stem = vocabulary(OPTION_MARK.split(question)[0])
 
-    def quoted(part: str) -> set[str | None]:
-        said = words(part)
+    def quoted(span: str) -> set[str | None]:
+        said = words(span)
         return {letter for letter, option in options.items() if said and words(option) == said}
 
-    def beyond_stem(part: str) -> list[str]:
-        return [word for word in content(part) if word not in stem]
+    def beyond_stem(span: str) -> list[str]:
+        return [word for word in content(span) if word not in stem]
 
     def candidates(clause: str) -> set[str | None]:
-        leading = _LEADING.match(clause)
+        leading = LEADING_LETTER.match(clause)
         if leading and leading[1].upper() in options:
             rest = clause[leading.end() :]
             if quoted(rest):
@@ -60,7 +45,7 @@ def read_option(text: str, question: str) -> str | None:
         return {key for key, option in options.items() if said and beyond_stem(option) == said}
 
     # An option may hold commas and full stops, so it is tried whole before it is cut into clauses.
-    if leading := _LEADING.match(text):
+    if leading := LEADING_LETTER.match(text):
         if leading[1].upper() in quoted(text[leading.end() :]):
             return leading[1].upper()
     elif len(whole := quoted(text)) == 1:

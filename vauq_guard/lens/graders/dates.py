@@ -23,12 +23,21 @@ _FORMS = tuple(
     )
 )
 _TIME = re.compile(r"\d\d?:\d\d(?::\d\d)?")
+_PADDED_TIME = re.compile(r"(?<![\d:])0?(\d\d?:\d\d)(?::00(?:\.0+)?)?(?![\d:])")
+_MIDNIGHT = re.compile(r"[ T](?:0:00(?: ?(?:Z|UTC|[+-]\d\d?:?\d\d))?|12:00 ?AM)$", re.I)
+_BESIDE_A_DATE = vocabulary("monday tuesday wednesday thursday friday saturday sunday 日 号")
 _MOST_WORDS_AROUND = 8
 
 
+def short_times(text: str) -> str:
+    """9:30 for 09:30:00, as a spreadsheet stores it."""
+    return _PADDED_TIME.sub(r"\1", text)
+
+
 def bare_date(label: str) -> Date | None:
-    dates, rest = _split_dates(label)
-    return dates.pop() if len(dates) == 1 and set(content(rest)) <= {"日", "号"} else None
+    """A date that was stored as a timestamp has the time of midnight."""
+    dates, rest = _split_dates(_MIDNIGHT.sub("", label))
+    return dates.pop() if len(dates) == 1 and set(content(rest)) <= _BESIDE_A_DATE else None
 
 
 def read_date(text: str, question: str) -> Date | None:

@@ -23,9 +23,13 @@ _ENGLISH = re.compile(
     rf"(?<!no )\b{_UNDER_100}(?: hundred(?:(?: and)? {_UNDER_100})?)?", re.I | re.A
 )
 _CHINESE = re.compile(r"(?<![第这那哪每唯])[零一二两三四五六七八九十百千]{1,9}(?![共些起样定般直])")
+# Digits are grouped by commas, by points, or by spaces or apostrophes. A lone 1.234 is a decimal.
 _NUMBER = re.compile(
-    r"(?P<grouped>(?:(?<!\w)-)?\d{1,3}(?:,\d{3}){1,6}(?:\.\d+)?(?!\d))"
-    r"|(?:(?<!\w)-)?(?:\d+(?:\.\d+|,\d\d(?![\d,.]\d|\d))?|(?<![\w.])\.\d+)",
+    r"(?P<sign>(?<!\w)-)?(?:"
+    r"(?P<commas>[1-9]\d{0,2}(?:,\d\d){0,4}(?:,\d{3}){1,6})(?P<point>\.\d+)?(?!\d)"
+    r"|(?P<points>[1-9]\d{0,2}\.\d{3}(?:(?:\.\d{3}){1,5}|(?=,\d)))(?P<comma>,\d+)?(?!\.?\d)"
+    r"|(?P<spaces>[1-9]\d{0,2}(?:[ ']\d{3}){1,6})(?P<either>[.,]\d+)?(?!\d)"
+    r"|(?P<plain>(?:\d+(?:\.\d+|,\d+(?![,.]?\d))?|(?<![\w.])\.\d+)(?:[eE][+-]\d\d)?))",
     re.A,
 )
 
@@ -36,11 +40,18 @@ def in_digits(text: str) -> str:
 
 def split_numbers(text: str) -> tuple[list[Decimal], str]:
     """The numbers that are written in digits, and the text around them."""
-    numbers = [
-        Decimal(match[0].replace(",", "" if match["grouped"] else "."))
-        for match in _NUMBER.finditer(text)
-    ]
-    return numbers, _NUMBER.sub(" ", text)
+    return [_value(match) for match in _NUMBER.finditer(text)], _NUMBER.sub(" ", text)
+
+
+def plain_numbers(text: str) -> str:
+    """8.5 kg for 8,5kg, which would be 85kg to a comparison that ignores punctuation."""
+    return _NUMBER.sub(lambda m: f"{_value(m)} " if re.search(r"\d[.,]\d", m[0]) else m[0], text)
+
+
+def _value(match: re.Match[str]) -> Decimal:
+    grouped = match["commas"] or match["points"] or match["spaces"] or ""
+    rest = match["point"] or match["comma"] or match["either"] or match["plain"] or ""
+    return Decimal((match["sign"] or "") + re.sub(r"\D", "", grouped) + rest.replace(",", "."))
 
 
 def _english(match: re.Match[str]) -> str:

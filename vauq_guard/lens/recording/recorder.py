@@ -1,6 +1,7 @@
 """Running a model over a suite once, into a trace that can be resumed and graded again."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from vauq_guard.errors import InputError, ModelError
 from vauq_guard.lens.graders import Judge, grade, grade_vote
+from vauq_guard.lens.graders.diagnosis import differs_in_date_order, examples
 from vauq_guard.lens.graders.grades import Grade
 from vauq_guard.lens.recording.observe import (
     blank_entry,
@@ -23,6 +25,9 @@ from vauq_guard.policy.certificate import routes_digest
 from vauq_guard.policy.schema import Policy
 from vauq_guard.runner.protocol import ModelIdentity, Runner
 from vauq_guard.storage.journal import Journal, Line
+
+# A group of this many answers, of which at most this fraction is right, is suspect.
+_SUSPECT_SIZE, _SUSPECT_ACCURACY = 4, 0.1
 
 
 def make_header(
@@ -147,6 +152,42 @@ def regraded(trace: Trace, items: Sequence[Item], judge: Judge | None) -> Iterat
                 f"{trace.path} recorded. Run `record` again."
             )
         yield graded(entry, item, trace.header.model, judge)
+
+
+def grade_warnings(trace: Trace, items: Sequence[Item]) -> Iterator[str]:
+    """Patterns in the grades that labels which were misread would explain."""
+    by_id = {item.id: item for item in items}
+    groups: dict[str, list[Item]] = defaultdict(list)
+    right, reordered = set(), []
+    for entry in trace.entries():
+        if not entry.attempts or entry.attempts[0].grade is None:
+            continue
+        item = by_id[entry.id]
+        groups[f"of the task {item.task}" if item.task else "with no task"].append(item)
+        if entry.routed and not item.task:
+            groups[f"routed to {entry.routed}"].append(item)
+        if entry.first_is_right:
+            right.add(item.id)
+        elif differs_in_date_order(item, entry.attempts[0].answer):
+            reordered.append(item)
+    named = set[str]()
+    for name, group in groups.items():
+        wrong = [item for item in group if item.id not in right]
+        suspect = len(group) >= _SUSPECT_SIZE and len(group) - len(
+            wrong
+        ) <= _SUSPECT_ACCURACY * len(group)
+        if suspect and wrong[0].id not in named:
+            named.update(item.id for item in wrong)
+            yield (
+                f"Nearly every answer to the {len(group):,} questions {name} is graded wrong. "
+                "Either the model cannot do this, or the labels are misread: compare them with "
+                f"the answers in {trace.path}. Wrong: {examples(wrong)}"
+            )
+    if reordered:
+        yield (
+            "Dates graded wrong because the order of day and month is ambiguous (write the label "
+            f"as the picture shows it): {examples(reordered)}"
+        )
 
 
 def suite_of(trace: Trace) -> Suite:

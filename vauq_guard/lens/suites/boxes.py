@@ -6,8 +6,8 @@ from typing import Any
 
 from vauq_guard.errors import InputError
 from vauq_guard.lens.suites.items import PixelBox
-from vauq_guard.lens.suites.json_rows import parse_json
 from vauq_guard.lens.suites.rows import brief, is_blank
+from vauq_guard.lens.suites.values import parse_list
 
 _OVERHANG = 0.02  # labelling tools let a box run a little past the edge
 
@@ -18,7 +18,7 @@ def read_boxes(value: Any, size: tuple[int, int]) -> tuple[PixelBox, ...] | None
     parsed = value
     if isinstance(value, str):
         with suppress(InputError):  # the message below says more
-            parsed = parse_json(value)
+            parsed = parse_list(value.strip())
     if box := _corners(parsed):
         return (_checked(box, size),)
     if isinstance(parsed, list) and all(boxes := [_corners(each) for each in parsed]):
@@ -34,7 +34,7 @@ def _corners(value: Any) -> PixelBox | None:
         case [[x1, y1], [x2, y2]] | [x1, y1, x2, y2]:
             try:
                 box = float(x1), float(y1), float(x2), float(y2)
-            except (TypeError, ValueError):
+            except (TypeError, ValueError, OverflowError):
                 return None
             return box if all(map(math.isfinite, box)) else None
     return None

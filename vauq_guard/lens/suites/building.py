@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 from vauq_guard.errors import InputError
@@ -10,81 +10,93 @@ from vauq_guard.lens.suites import values
 from vauq_guard.lens.suites.boxes import read_boxes
 from vauq_guard.lens.suites.items import Item
 from vauq_guard.lens.suites.pictures import PictureFinder
-from vauq_guard.lens.suites.rows import Cells, brief, is_blank
-from vauq_guard.lens.suites.splits import StatedSplits, split_by_hash
+from vauq_guard.lens.suites.questions import may_want_yes_no, wants_yes_no
+from vauq_guard.lens.suites.rows import Cells, Problems, Row, brief, is_blank
+from vauq_guard.lens.suites.splits import split_by_hash
 
 _LIST_OF_NUMBERS = re.compile(r"\s*\[[][\d\s,.'-]*")
 
 
-class ItemBuilder:
-    def __init__(
-        self, pictures: PictureFinder, task: str | None, *, in_table: bool, needs_labels: bool
-    ) -> None:
-        self._pictures = pictures
-        self._task = values.read_task(task)
-        self._in_table = in_table
-        self._needs_labels = needs_labels
-        self._items: list[Item] = []
-        self._places_by_id: dict[str, str] = {}
-        self._times_asked: Counter[str] = Counter()
-        self.splits = StatedSplits()
-
-    def add(self, cells: Cells, place: str) -> None:
-        question = values.read_text(cells.get("question"), "question")
-        if question is None:
-            raise InputError("The row has no question.")
-        found = self._pictures.find(cells.get("image"))
-        task = values.read_task(cells.get("task")) or self._task
-        if task in ("VG", "OD") and is_blank(cells.get("boxes")):
-            cells = _with_answer_as_boxes(cells)
-        answers = self._answers(cells)
-        boxes = read_boxes(cells.get("boxes"), found.size)
-        if boxes is None and not answers and self._needs_labels:
-            raise InputError(
-                "The row has no 'answer' and no 'boxes'. "
-                "If they have another name, give it with --field answer=THEIRS."
-            )
-        if split := values.read_split(cells.get("split")):
-            self.splits.state(found.picture, split, place)
-        name = values.read_text(cells.get("id"), "id") or self._new_id(found.picture, question)
-        if name in self._places_by_id:
-            raise InputError(
-                f"The id {brief.repr(name)} is already used on {self._places_by_id[name]}."
-            )
-        self._places_by_id[name] = place
-        self._items.append(
-            Item(
-                id=name,
-                image=found.image,
-                picture=found.picture,
-                size=found.size,
-                question=question,
-                split=split or split_by_hash(found.picture),
-                task=task,
-                answers=answers,
-                boxes=boxes,
-                scene=values.read_label(cells.get("scene"), "scene"),
-                language=values.read_language(cells.get("language"), question),
-                counterfactual=values.read_flag(cells.get("counterfactual"), "counterfactual"),
+def read_item(
+    row: Row, pictures: PictureFinder, task: str | None, *, in_table: bool, needs_labels: bool
+) -> Item:
+    """Its id is empty where the row has none."""
+    cells = row.cells
+    question = values.read_text(cells.get("question"), "question")
+    if question is None:
+        raise InputError("The row has no question.")
+    found = pictures.find(cells.get("image"))
+    task = values.read_task(cells.get("task")) or values.read_task(task)
+    if task in ("VG", "OD") and is_blank(cells.get("boxes")):
+        cells = _with_answer_as_boxes(cells)
+    given = [cells.get("answer"), cells.get("answers")]
+    answers = [text for cell in given for text in values.read_answers(cell, in_table=in_table)]
+    boxes = read_boxes(cells.get("boxes"), found.size)
+    if boxes is None and not answers and needs_labels:
+        marker = next(filter(None, (str(cell or "").strip() for cell in given)), None)
+        raise InputError(
+            "The row has no 'answer' and no 'boxes'. "
+            + (
+                f"{brief.repr(marker)} marks a missing value or a spreadsheet's error."
+                if marker
+                else "If they have another name, give it with --field answer=THEIRS."
             )
         )
+    return Item(
+        id=values.read_text(cells.get("id"), "id") or "",
+        image=found.image,
+        picture=found.picture,
+        size=found.size,
+        question=question,
+        split=values.read_split(cells.get("split")) or split_by_hash(found.picture),
+        task=task,
+        answers=tuple(dict.fromkeys(answers)),
+        boxes=boxes,
+        scene=values.read_label(cells.get("scene"), "scene"),
+        language=values.read_language(cells.get("language"), question),
+        counterfactual=values.read_flag(cells.get("counterfactual"), "counterfactual"),
+        place=row.place,
+    )
 
-    def finish(self) -> list[Item]:
-        """The items, now that every row has had its say on its picture's split."""
-        return [
-            replace(item, split=self.splits.of(item.picture) or item.split) for item in self._items
-        ]
 
-    def _answers(self, cells: Cells) -> tuple[str, ...]:
-        given = [cells.get(name) for name in ("answer", "answers")]
-        lists = [values.read_answers(v, in_table=self._in_table) for v in given if not is_blank(v)]
-        return tuple(dict.fromkeys(answer for answers in lists for answer in answers))
+def with_ids(items: list[Item], problems: Problems) -> list[Item]:
+    """A missing id comes from the content, so that a recording resumes after rows are moved."""
+    by_id: dict[str, Item] = {}
+    times_asked = Counter[str]()
+    for item in items:
+        if not (name := item.id):
+            name = f"{item.picture}-{hashlib.sha256(item.question.encode()).hexdigest()[:8]}"
+            times_asked[name] += 1
+            name += f"-{times_asked[name]}" * (times_asked[name] > 1)
+        if name in by_id:
+            cause = f"The id {brief.repr(name)} is already used on {by_id[name].place}."
+            problems.add(item.place, cause)
+        by_id.setdefault(name, replace(item, id=name))
+    return list(by_id.values())
 
-    def _new_id(self, picture: str, question: str) -> str:
-        """An id from the content, so that a recording resumes after rows are moved."""
-        name = f"{picture}-{hashlib.sha256(question.encode()).hexdigest()[:8]}"
-        self._times_asked[name] += 1
-        return name if self._times_asked[name] == 1 else f"{name}-{self._times_asked[name]}"
+
+def with_coded_yes_no(items: list[Item], notes: list[str]) -> list[Item]:
+    """Where the wording does not tell, 1 and 0 are yes and no if the task has no other label."""
+
+    def may_be_coded(item: Item) -> bool:
+        return bool(item.answers) and may_want_yes_no(item.question, item.task)
+
+    flags = defaultdict(set)
+    for item in filter(may_be_coded, items):
+        flags[item.task].update(map(values.as_flag, item.answers))
+    read, places = [], []
+    for item in items:
+        coded = flags[item.task] == {True, False} and may_be_coded(item)
+        if coded and not item.answers[0][1:].isalpha() and not wants_yes_no(item.question):
+            word = "yes" if values.as_flag(item.answers[0]) else "no"
+            item = replace(item, answers=(word, *item.answers))
+            places.append(item.place)
+        read.append(item)
+    if places:
+        notes.append(
+            f"Labels such as 1 or N read as yes or no: {len(places):,}, first on {places[0]}."
+        )
+    return read
 
 
 def _with_answer_as_boxes(cells: Cells) -> Cells:

@@ -1,6 +1,6 @@
 """A suite's questions, and Lens's eight tasks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -33,3 +33,5 @@ class Item:
     scene: str | None = None
     language: str | None = None
     counterfactual: bool | None = None
+    place: str = field(default="", compare=False)
+    """Where the suite's file has it, such as "line 7"."""

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from string import ascii_uppercase
 
-from vauq_guard.errors import InputError
+from vauq_guard.lens.suites.options import read_options, with_options
 from vauq_guard.lens.suites.pictures import is_base64
-from vauq_guard.lens.suites.rows import Cells, Row, brief, is_blank
-from vauq_guard.lens.suites.values import read_text
+from vauq_guard.lens.suites.rows import Cells, Row, is_blank
+from vauq_guard.lens.suites.values import read_flag, read_text
 
 _CV_BENCH_TASKS = {"Count": "OC", "Relation": "SRC", "Depth": "SRC", "Distance": "SRC"}
 _BOX_REQUEST = re.compile(r"Please provide the bounding box coordinate of the region[^.]*\.?\s*$")
@@ -72,11 +71,9 @@ def _vilp(cells: Cells) -> list[Cells]:
 def _hallusion_bench(cells: Cells) -> list[Cells]:
     if is_blank(cells.get("filename")):
         return []
-    truth = str(cells.get("gt_answer")).strip()
-    if truth not in ("0", "1"):
-        raise InputError(f"'gt_answer' must be 0 or 1, not {brief.repr(truth)}.")
+    truth = read_flag(cells.get("gt_answer"), "gt_answer")
     image = cells.get("image") or cells["filename"]
-    return [{"question": cells.get("question"), "image": image, "answer": truth == "1"}]
+    return [{"question": cells.get("question"), "image": image, "answer": truth}]
 
 
 def _cv_bench(cells: Cells) -> list[Cells]:
@@ -86,6 +83,7 @@ def _cv_bench(cells: Cells) -> list[Cells]:
             "id": cells.get("idx", cells.get("id")),
             "image": cells.get("image") or cells.get("filename"),
             "question": cells.get("prompt"),
+            "choices": cells.get("choices"),
             "answer": re.sub(r"^\(([A-Z])\)$", r"\1", answer),
             "task": _CV_BENCH_TASKS.get(str(cells.get("task")), cells.get("task")),
         }
@@ -114,20 +112,15 @@ def _vlm_eval_kit(images_by_index: Cells, cells: Cells) -> list[Cells]:
     image = images_by_index.get(image, image) or ""
     if str(image).startswith("["):
         return []
-    lines = [read_text(cells.get(name), name) for name in ("hint", "question")]
-    for letter in ascii_uppercase:
-        if letter.lower() not in cells:
-            break
-        if option := read_text(cells[letter.lower()], letter):
-            lines.append(f"{letter}. {option}")
-    if len(lines) > 2:
-        lines.append("Answer with the letter.")
+    hint, question = (read_text(cells.get(name), name) for name in ("hint", "question"))
+    if question:
+        question = with_options(f"{hint}\n{question}" if hint else question, read_options(cells))
     return [
         {
             **cells,
             "id": cells.get("index"),
             "image": image,
-            "question": lines[1] and "\n".join(filter(None, lines)),
+            "question": question,
             "task": cells.get("task") or cells.get("category"),
             "split": None,  # its "dev" and "test" are not our splits
         }

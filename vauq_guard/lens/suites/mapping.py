@@ -8,7 +8,7 @@ from vauq_guard.errors import InputError, suggest
 from vauq_guard.lens.suites.rows import Cells, Row, column_name
 
 FIELDS = (
-    *("id", "image", "question", "answer", "answers", "boxes"),
+    *("id", "image", "question", "answer", "answers", "boxes", "choices"),
     *("task", "split", "scene", "language", "counterfactual"),
 )
 _ABSENT = object()

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from vauq_guard.errors import InputError
 from vauq_guard.lens.suites import limits, mapping
-from vauq_guard.lens.suites.building import ItemBuilder
+from vauq_guard.lens.suites.building import read_item, with_coded_yes_no, with_ids
 from vauq_guard.lens.suites.items import Item
 from vauq_guard.lens.suites.json_rows import json_rows, jsonl_rows
 from vauq_guard.lens.suites.layouts import recognise
+from vauq_guard.lens.suites.options import read_options, resolve_options
 from vauq_guard.lens.suites.parquet_rows import parquet_rows
 from vauq_guard.lens.suites.pictures import PictureFinder, check_images_folder
-from vauq_guard.lens.suites.rows import Problems, Row, checked_file, open_text
+from vauq_guard.lens.suites.rows import Problems, Row, checked_file, is_blank, open_text
+from vauq_guard.lens.suites.splits import with_stated_splits
 from vauq_guard.lens.suites.table_rows import table_rows
 
 _TABLES = (".csv", ".tsv", ".txt")
@@ -71,19 +73,21 @@ def read_suite(
             )
 
     folder = (images or path.parent).absolute()
-    builder = ItemBuilder(
-        PictureFinder([folder, *(folder / name for name in layout.folders)]),
-        task,
-        in_table=path.suffix.lower() in _TABLES,
-        needs_labels=not layout.may_be_unlabelled,
-    )
+    pictures = PictureFinder([folder, *(folder / name for name in layout.folders)])
+    in_table, needs_labels = path.suffix.lower() in _TABLES, not layout.may_be_unlabelled
+    read, stating = [], []
     for row in questions:
         with problems.at(row.place):
-            builder.add(row.cells, row.place)
-    problems.raise_any()
-    items = builder.finish()
+            item = read_item(row, pictures, task, in_table=in_table, needs_labels=needs_labels)
+            read.append((item, read_options(row.cells)))
+            if not is_blank(row.cells.get("split")):
+                stating.append(item)
 
     notes = [layout.note] if layout.note else []
+    items = resolve_options(read, problems, notes, show="choices" in fields)
+    items = with_ids(with_coded_yes_no(items, notes), problems)
+    items = with_stated_splits(items, stating, problems)
+    problems.raise_any()
     if skipped:
         notes.append(
             f"Rows skipped for having {layout.skipped_because}: {len(skipped):,}, "
@@ -91,7 +95,7 @@ def read_suite(
         )
     if unlabelled := sum(not item.answers and item.boxes is None for item in items):
         notes.append(f"Questions with no answer, which cannot be graded: {unlabelled:,}.")
-    if unsplit := {item.picture for item in items if builder.splits.of(item.picture) is None}:
+    if unsplit := {item.picture for item in items} - {item.picture for item in stating}:
         notes.append(f"Pictures given a split by their hash: {len(unsplit):,}.")
     return Suite(items, notes)
 

@@ -14,6 +14,11 @@ from vauq_guard.lens.suites import limits
 
 Cells = dict[str, Any]
 
+# What pandas and databases write for no value, and a spreadsheet for a formula that failed.
+_NO_VALUE = re.compile(
+    r"|nan|NaN|NaT|<NA>|\\N|#N/[AD]|#NV|#[A-ZÀ-Ý/0_¡¿]{3,12}[!?]|#{3,}|Err:\d{3}"
+)
+
 brief = reprlib.Repr()
 brief.maxstring = 80
 
@@ -30,7 +35,9 @@ def column_name(written: str) -> str:
 
 
 def is_blank(value: object) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
+    return value is None or (
+        isinstance(value, str | float) and bool(_NO_VALUE.fullmatch(str(value).strip()))
+    )
 
 
 def check_row_count(count: int, path: Path) -> None:

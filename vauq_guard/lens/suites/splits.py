@@ -1,7 +1,10 @@
 """Each picture's one split."""
 
-from vauq_guard.errors import InputError
-from vauq_guard.lens.suites.items import Split
+from collections.abc import Sequence
+from dataclasses import replace
+
+from vauq_guard.lens.suites.items import Item, Split
+from vauq_guard.lens.suites.rows import Problems
 
 
 def split_by_hash(picture: str) -> Split:
@@ -9,17 +12,16 @@ def split_by_hash(picture: str) -> Split:
     return "tune" if fraction < 0.30 else "calibrate" if fraction < 0.75 else "test"
 
 
-class StatedSplits:
-    def __init__(self) -> None:
-        self._first: dict[str, tuple[Split, str]] = {}
-
-    def state(self, picture: str, split: Split, place: str) -> None:
-        first, first_place = self._first.setdefault(picture, (split, place))
-        if first != split:
-            raise InputError(
-                f"The picture is in '{split}' here, and the same picture is in '{first}' "
-                f"on {first_place}. A picture belongs to one split, whatever its name."
+def with_stated_splits(
+    items: Sequence[Item], stating: Sequence[Item], problems: Problems
+) -> list[Item]:
+    """Give every item the split that any row of its picture states."""
+    first: dict[str, Item] = {}
+    for item in stating:
+        if (other := first.setdefault(item.picture, item)).split != item.split:
+            problems.add(
+                item.place,
+                f"The picture is in '{item.split}' here, and the same picture is in "
+                f"'{other.split}' on {other.place}. A picture has one split, whatever its name.",
             )
-
-    def of(self, picture: str) -> Split | None:
-        return self._first[picture][0] if picture in self._first else None
+    return [replace(item, split=first.get(item.picture, item).split) for item in items]

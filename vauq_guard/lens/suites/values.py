@@ -1,9 +1,11 @@
 """One cell, read as the field that it stands for."""
 
 import ast
-import math
 import re
 import unicodedata
+from collections import Counter
+from contextlib import suppress
+from datetime import date, time
 from decimal import Decimal
 
 from vauq_guard.errors import InputError, suggest
@@ -24,15 +26,23 @@ _TASKS_BY_NAME = {
     "scene_knowledge_inference": "SKI",
 }
 _LANGUAGES = {"chinese": "zh", "cn": "zh", "中文": "zh", "english": "en", "英文": "en"}
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_FLAGS = {
+    **dict.fromkeys(("yes", "y", "true", "t", "1"), True),
+    **dict.fromkeys(("no", "n", "false", "f", "0"), False),
+}
+_VQA_ANNOTATORS, _VQA_AGREEING = 10, 3  # VQA gives full marks to an answer that three of ten gave
+_KEPT_AS_TEXT = re.compile(r"""^'([^']+)$|^="(.*)"$""")  # a spreadsheet's '007 and ="007"
+_PRINTED_LIST = re.compile(r"""(?:array\()?(?:\[(?:np\.\w+\(|\{)?|[({])['"].*[])}]""", re.S)
+_NUMPY_NAMES = re.compile(r"\bnp\.\w+(?=\()|^array(?=\()|, ?dtype=[^)]*(?=\)$)")
+_VALUE_END = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.\]}])(\s+(?=[-\w'"\[{]))?""")
 _CJK = re.compile("[\u3400-\u9fff\uf900-\ufaff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read_text(value: object, field: str) -> str | None:
-    if is_blank(value) or (isinstance(value, float) and math.isnan(value)):
+    if is_blank(value):
         return None
-    if not isinstance(value, str | int | float | Decimal):
+    if not isinstance(value, str | int | float | Decimal | date | time):
         raise InputError(f"'{field}' must be text, not {brief.repr(value)}.")
     # A no-break space, pasted from a web page, would hide a question from a policy's `match`.
     text = str(value).strip().replace("\r\n", "\n").replace("\xa0", " ")
@@ -72,32 +82,56 @@ def read_language(value: object, question: str) -> str:
     return _LANGUAGES.get(code, code)
 
 
+def as_flag(text: str) -> bool | None:
+    """A column of 1 and 0 that has a gap is written as 1.0 and 0.0."""
+    return _FLAGS.get(re.sub(r"(?<=\d)[.,]0+$", "", text.casefold()))
+
+
 def read_flag(value: object, field: str) -> bool | None:
     if (word := read_text(value, field)) is None:
         return None
-    if word.casefold() not in _FLAGS:
+    if (flag := as_flag(word)) is None:
         raise InputError(f"'{field}' must be true or false, not {brief.repr(word)}.")
-    return _FLAGS[word.casefold()]
+    return flag
 
 
-def read_answers(value: object, *, in_table: bool) -> tuple[str, ...]:
-    if in_table and isinstance(value, str):
-        value = _list_in_cell(value.strip())
-    answers = []
-    for each in value if isinstance(value, list) else [value]:
-        text = ("yes" if each else "no") if isinstance(each, bool) else read_text(each, "answer")
-        answers += [choice.strip() for choice in (text or "").split("<OR>")]
-    return tuple(dict.fromkeys(filter(None, answers)))
+def read_answers(value: object, *, in_table: bool) -> list[str]:
+    if isinstance(value, str):
+        if _PRINTED_LIST.fullmatch(cell := value.strip()) or (in_table and cell.startswith("[")):
+            value = parse_list(cell)
+        elif in_table:
+            value = cell.split("|")
+    value = _unwrapped(value)
+    given = value if isinstance(value, list) else [value]
+    texts = [_answer_text(_unwrapped(each)) for each in given]
+    if len(given) >= _VQA_ANNOTATORS and isinstance(given[0], dict):
+        votes = Counter(filter(None, texts))
+        texts = [text for text in votes if votes[text] >= min(_VQA_AGREEING, max(votes.values()))]
+    return [choice.strip() for text in texts for choice in text.split("<OR>") if choice.strip()]
 
 
-def _list_in_cell(cell: str) -> object:
-    if not cell.startswith("["):
-        return cell.split("|")
+def parse_list(cell: str) -> object:
+    """A list in JSON, or as Python or NumPy prints it, which is how pandas writes one."""
+    with suppress(InputError):
+        return parse_json(cell)
+    # NumPy leaves the commas out, and Python would then join 'a' 'b' into 'ab'.
+    source = _VALUE_END.sub(lambda end: end[1] + "," * bool(end[2]), _NUMPY_NAMES.sub("", cell))
     try:
-        # pandas, and so VLMEvalKit, writes a list in Python's syntax.
-        return ast.literal_eval(cell) if cell.startswith("['") else parse_json(cell)
-    except (InputError, SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        value = ast.literal_eval(source)
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
         raise InputError(
-            f"The answer {brief.repr(cell)} starts like a list and is not one. "
+            f"{brief.repr(cell)} starts like a list and is not one. "
             'Write ["one", "another"], also for one answer that starts with a bracket.'
         ) from None
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _unwrapped(value: object) -> object:
+    """VQA keeps each answer under "answer", and SQuAD's layout under "text"."""
+    return value.get("answer", value.get("text", value)) if isinstance(value, dict) else value
+
+
+def _answer_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return _KEPT_AS_TEXT.sub(r"\1\2", read_text(value, "answer") or "")
