@@ -150,6 +150,11 @@ def test_lists_of_answers(name, answers):
     assert suite({"answers": answers}, name=name).items[0].answers == ("it's", "a b")
 
 
+@pytest.mark.parametrize("label", ['{"total": "8.50"}', '("Open") and (closed)', "#1", "#sale"])
+def test_text_that_looks_like_a_list_or_an_error_is_kept(label):
+    assert suite({"answer": label}, name="s.json").items[0].answers == (label,)
+
+
 def test_a_box_as_numpy_prints_it():
     assert suite({"boxes": "[[ 1.  2. 30. 20.]]"}).items[0].boxes == ((1, 2, 30, 20),)
 

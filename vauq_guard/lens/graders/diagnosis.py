@@ -25,7 +25,7 @@ _MACHINE_NUMBER = re.compile(r"-?\d(?:[.,]\d+)?E\+\d+|-?\d+\.\d{10,}")
 
 def label_warnings(items: Iterable[Item]) -> list[str]:
     """One message for each cause. One sound label is enough for an item."""
-    by_cause = defaultdict(list)
+    by_cause: dict[str, list[Item]] = defaultdict(list)
     for item in items:
         causes = [_fault(item, plain(label)) for label in item.answers]
         if {True, False} <= {bare_yes_no(plain(label)) for label in item.answers}:

@@ -158,7 +158,7 @@ def grade_warnings(trace: Trace, items: Sequence[Item]) -> Iterator[str]:
     """Patterns in the grades that labels which were misread would explain."""
     by_id = {item.id: item for item in items}
     groups: dict[str, list[Item]] = defaultdict(list)
-    right, reordered = set(), []
+    right, reordered = set[str](), list[Item]()
     for entry in trace.entries():
         if not entry.attempts or entry.attempts[0].grade is None:
             continue

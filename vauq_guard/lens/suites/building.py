@@ -81,7 +81,7 @@ def with_coded_yes_no(items: list[Item], notes: list[str]) -> list[Item]:
     def may_be_coded(item: Item) -> bool:
         return bool(item.answers) and may_want_yes_no(item.question, item.task)
 
-    flags = defaultdict(set)
+    flags: dict[str | None, set[bool | None]] = defaultdict(set)
     for item in filter(may_be_coded, items):
         flags[item.task].update(map(values.as_flag, item.answers))
     read, places = [], []

@@ -84,7 +84,8 @@ def named_cells(row: object) -> Cells:
 def _parse_with_lines(text: str, path: Path) -> tuple[Any, dict[int, int]]:
     """The document, and the first line of each object in it, by the object's `id`."""
     decoder: Any = copy.copy(_DECODER)
-    parse_object, lines, line, offset = decoder.parse_object, {}, 1, 0
+    lines: dict[int, int] = {}
+    parse_object, line, offset = decoder.parse_object, 1, 0
 
     def located(at: tuple[str, int], *options: object) -> tuple[object, int]:
         nonlocal line, offset

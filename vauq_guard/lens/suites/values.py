@@ -97,10 +97,11 @@ def read_flag(value: object, field: str) -> bool | None:
 
 def read_answers(value: object, *, in_table: bool) -> list[str]:
     if isinstance(value, str):
-        if _PRINTED_LIST.fullmatch(cell := value.strip()) or (in_table and cell.startswith("[")):
-            value = parse_list(cell)
-        elif in_table:
-            value = cell.split("|")
+        if _PRINTED_LIST.fullmatch(cell := value.strip()):
+            with suppress(InputError):  # it may be text that only looks like one
+                return read_answers(parse_list(cell), in_table=False)
+        if in_table:
+            value = parse_list(cell) if cell.startswith("[") else cell.split("|")
     value = _unwrapped(value)
     given = value if isinstance(value, list) else [value]
     texts = [_answer_text(_unwrapped(each)) for each in given]
