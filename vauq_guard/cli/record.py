@@ -14,6 +14,7 @@ from vauq_guard.cli.hosts import open_host
 from vauq_guard.cli.terminal import check_output, note, progress
 from vauq_guard.errors import InputError
 from vauq_guard.lens.graders import Judge
+from vauq_guard.lens.graders.diagnosis import label_warnings
 from vauq_guard.lens.recording import recorder as recording
 from vauq_guard.lens.recording.replay import NO_TASK
 from vauq_guard.lens.recording.trace import Entry, SuiteSource, Trace
@@ -30,6 +31,10 @@ _Fields = Annotated[
     typer.Option("--field", metavar="OURS=THEIRS", help="What the file calls one of our fields."),
 ]
 _Task = Annotated[str | None, typer.Option(help="The task label of rows that have none.")]
+_Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Of a suite that is not UTF-8 or UTF-16, such as cp1252."),
+]
 _Judge = Annotated[
     str | None,
     typer.Option(metavar="MODULE:NAME", help="A LangChain model that grades open answers."),
@@ -75,11 +80,13 @@ def record(
     dtype: options.Dtype = "auto",
     ray: options.Ray = False,
     actors: options.Actors = None,
+    encoding: _Encoding = None,
 ) -> None:
     """Run the model over a suite, and store all that calibration needs. Run it again to resume."""
     rules = None if policy is None else Policy.load(policy)
     check_output(output, suite, policy)
-    items, source = _read(suite, output, fields, images, task)
+    items, source = _read(suite, output, fields, images, task, encoding)
+    _note_labels(items)
     grader = _judge(judge)
     load = partial(_load_runner, model, device, dtype)
 
@@ -98,7 +105,7 @@ def record(
             for entries, batch in zip(host.map(observer, batches), batches, strict=True):
                 recorder.store(entries, batch)
                 advance(len(batch))
-    _summarise(Trace.open(output))
+    _summarise(Trace.open(output), items)
 
 
 def _load_runner(model: str, device: str, dtype: str) -> Runner:
@@ -117,25 +124,33 @@ def grade(
     fields: _Fields = None,
     images: _Images = None,
     task: _Task = None,
+    encoding: _Encoding = None,
 ) -> None:
     """Grade a trace's answers again, with the suite's present labels and without the model."""
     with open_journal(trace) as journal:
         stored = Trace.open(trace)
         header = stored.header
         if suite is None:
-            items = recording.suite_of(stored)
+            source = header.suite.model_copy(update={"encoding": encoding or header.suite.encoding})
+            items = recording.suite_of(Trace(trace, header.model_copy(update={"suite": source})))
         else:
-            items, source = _read(suite, trace, fields, images, task)
-            header = header.model_copy(update={"suite": source})
+            items, source = _read(suite, trace, fields, images, task, encoding)
+        header = header.model_copy(update={"suite": source})
+        _note_labels(items)
         entries = recording.regraded(stored, items.items, _judge(judge))
         journal.replace(
             itertools.chain([recording.as_line(header)], map(recording.as_line, entries))
         )
-    _summarise(stored)
+    _summarise(stored, items)
 
 
 def _read(
-    path: Path, trace: Path, fields: list[str] | None, images: Path | None, task: str | None
+    path: Path,
+    trace: Path,
+    fields: list[str] | None,
+    images: Path | None,
+    task: str | None,
+    encoding: str | None,
 ) -> tuple[Suite, SuiteSource]:
     mapping = {}
     for pair in fields or []:
@@ -143,18 +158,25 @@ def _read(
         if not ours or not equals:
             raise InputError(f"--field {pair}: write OURS=THEIRS, such as question=prompt.")
         mapping[ours] = theirs
-    items = read_suite(path, fields=mapping, images=images, task=task)
-    for remark in items.notes:
-        note(remark)
+    items = read_suite(path, fields=mapping, images=images, task=task, encoding=encoding)
     folder = None if images is None else recording.seen_from(trace, images)
     return items, SuiteSource(
-        path=recording.seen_from(trace, path), images=folder, fields=mapping, task=task
+        path=recording.seen_from(trace, path),
+        images=folder,
+        fields=mapping,
+        task=task,
+        encoding=encoding,
     )
 
 
 def _judge(reference: str | None) -> Judge | None:
     model: Any = options.imported(reference)
     return None if model is None else Judge(model)
+
+
+def _note_labels(items: Suite) -> None:
+    for remark in (*items.notes, *label_warnings(items.items)):
+        note(remark)
 
 
 def _note_routing(items: Suite, policy: Policy) -> None:
@@ -168,7 +190,7 @@ def _note_routing(items: Suite, policy: Policy) -> None:
         )
 
 
-def _summarise(trace: Trace) -> None:
+def _summarise(trace: Trace, items: Suite) -> None:
     counts, first_error = Counter[str](), None
     for entry in trace.entries():
         counts[_kind(entry)] += 1
@@ -178,6 +200,8 @@ def _summarise(trace: Trace) -> None:
         raise InputError(f"No item could be recorded. The first error: {first_error}")
     if first_error:
         note(f"The first error: {first_error}")
+    for warning in recording.grade_warnings(trace, items.items):
+        note(warning)
 
 
 def _kind(entry: Entry) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 
 from vauq_guard.errors import InputError
 from vauq_guard.lens.suites.items import PixelBox
-from vauq_guard.lens.suites.json_rows import parse_json
 from vauq_guard.lens.suites.rows import brief, is_blank
+from vauq_guard.lens.suites.values import parse_list
 
 _OVERHANG = 0.02  # labelling tools let a box run a little past the edge
 
@@ -18,7 +18,7 @@ def read_boxes(value: Any, size: tuple[int, int]) -> tuple[PixelBox, ...] | None
     parsed = value
     if isinstance(value, str):
         with suppress(InputError):  # the message below says more
-            parsed = parse_json(value)
+            parsed = parse_list(value.strip())
     if box := _corners(parsed):
         return (_checked(box, size),)
     if isinstance(parsed, list) and all(boxes := [_corners(each) for each in parsed]):
@@ -34,7 +34,7 @@ def _corners(value: Any) -> PixelBox | None:
         case [[x1, y1], [x2, y2]] | [x1, y1, x2, y2]:
             try:
                 box = float(x1), float(y1), float(x2), float(y2)
-            except (TypeError, ValueError):
+            except (TypeError, ValueError, OverflowError):
                 return None
             return box if all(map(math.isfinite, box)) else None
     return None
@@ -46,7 +46,7 @@ def _checked(box: PixelBox, size: tuple[int, int]) -> PixelBox:
     if x2 <= x1 or y2 <= y1:
         cause = "has no area. Give two corners, [x1, y1, x2, y2], not a width and a height"
     elif max(box) <= 1:
-        cause = "looks like shares of the picture. Give pixels"
+        cause = "looks like fractions of the picture. Give pixels"
     elif max(-x1 / width, -y1 / height, x2 / width - 1, y2 / height - 1) > _OVERHANG:
         cause = f"is outside the upright picture, which has {width} x {height} pixels"
     else:

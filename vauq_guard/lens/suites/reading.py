@@ -6,16 +6,22 @@ from pathlib import Path
 
 from vauq_guard.errors import InputError
 from vauq_guard.lens.suites import limits, mapping
-from vauq_guard.lens.suites.building import ItemBuilder
+from vauq_guard.lens.suites.building import read_item, with_coded_yes_no, with_ids
 from vauq_guard.lens.suites.items import Item
 from vauq_guard.lens.suites.json_rows import json_rows, jsonl_rows
 from vauq_guard.lens.suites.layouts import recognise
+from vauq_guard.lens.suites.options import read_options, resolve_options
 from vauq_guard.lens.suites.parquet_rows import parquet_rows
 from vauq_guard.lens.suites.pictures import PictureFinder, check_images_folder
-from vauq_guard.lens.suites.rows import Problems, Row, reading
+from vauq_guard.lens.suites.rows import Problems, Row, checked_file, is_blank, open_text
+from vauq_guard.lens.suites.splits import with_stated_splits
 from vauq_guard.lens.suites.table_rows import table_rows
 
 _TABLES = (".csv", ".tsv", ".txt")
+_ENCODING_ADVICE = (
+    "Name its encoding, such as --encoding cp1252 for Excel's plain CSV in Western Europe and the "
+    "Americas, or --encoding gbk in China. Or save it as 'CSV UTF-8'."
+)
 
 
 @dataclass(frozen=True)
@@ -31,13 +37,15 @@ def read_suite(
     fields: Mapping[str, str] | None = None,
     images: Path | None = None,
     task: str | None = None,
+    encoding: str | None = None,
 ) -> Suite:
     """Read a suite. `fields` maps our names to the file's, and `task` labels rows with none."""
     fields = fields or {}
     mapping.check_our_names(fields)
     check_images_folder(images)
+    _check_encoding(encoding)
     problems = Problems(path)
-    rows = _read_rows(path, fields, problems)
+    rows = _read_rows(path, fields, problems, encoding)
     if not rows:
         problems.raise_any()
         raise InputError(f"{path} has no rows.")
@@ -65,19 +73,21 @@ def read_suite(
             )
 
     folder = (images or path.parent).absolute()
-    builder = ItemBuilder(
-        PictureFinder([folder, *(folder / name for name in layout.folders)]),
-        task,
-        in_table=path.suffix.lower() in _TABLES,
-        needs_labels=not layout.may_be_unlabelled,
-    )
+    pictures = PictureFinder([folder, *(folder / name for name in layout.folders)])
+    in_table, needs_labels = path.suffix.lower() in _TABLES, not layout.may_be_unlabelled
+    read, stating = [], []
     for row in questions:
         with problems.at(row.place):
-            builder.add(row.cells, row.place)
-    problems.raise_any()
-    items = builder.finish()
+            item = read_item(row, pictures, task, in_table=in_table, needs_labels=needs_labels)
+            read.append((item, read_options(row.cells)))
+            if not is_blank(row.cells.get("split")):
+                stating.append(item)
 
     notes = [layout.note] if layout.note else []
+    items = resolve_options(read, problems, notes, show="choices" in fields)
+    items = with_ids(with_coded_yes_no(items, notes), problems)
+    items = with_stated_splits(items, stating, problems)
+    problems.raise_any()
     if skipped:
         notes.append(
             f"Rows skipped for having {layout.skipped_because}: {len(skipped):,}, "
@@ -85,25 +95,37 @@ def read_suite(
         )
     if unlabelled := sum(not item.answers and item.boxes is None for item in items):
         notes.append(f"Questions with no answer, which cannot be graded: {unlabelled:,}.")
-    if unsplit := {item.picture for item in items if builder.splits.of(item.picture) is None}:
+    if unsplit := {item.picture for item in items} - {item.picture for item in stating}:
         notes.append(f"Pictures given a split by their hash: {len(unsplit):,}.")
     return Suite(items, notes)
 
 
-def _read_rows(path: Path, fields: Mapping[str, str], problems: Problems) -> list[Row]:
+def _read_rows(
+    path: Path, fields: Mapping[str, str], problems: Problems, encoding: str | None = None
+) -> list[Row]:
     suffix = path.suffix.lower()
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name the suite's file, such as suite.jsonl in it.")
-    with reading(path, limits.MAX_JSON_BYTES if suffix == ".json" else limits.MAX_FILE_BYTES):
-        if suffix in (".jsonl", ".ndjson"):
-            return jsonl_rows(path, problems)
-        if suffix == ".json":
-            return json_rows(path, problems)
+    with checked_file(path, limits.MAX_JSON_BYTES if suffix == ".json" else limits.MAX_FILE_BYTES):
         if suffix == ".parquet":
-            return parquet_rows(path)
-        if suffix in _TABLES:
-            return table_rows(path, fields.get("question", "question"), problems)
+            return parquet_rows(path, problems)
+        with open_text(path, encoding, _ENCODING_ADVICE) as file:
+            if suffix in (".jsonl", ".ndjson"):
+                return jsonl_rows(file, path, problems)
+            if suffix == ".json":
+                return json_rows(file, path, problems)
+            if suffix in _TABLES:
+                return table_rows(file, path, fields.get("question", "question"), problems)
     raise InputError(
         f"Cannot read {path}: a suite's name ends in .jsonl, .json, .csv, .tsv or .parquet. "
         "Export a spreadsheet as 'CSV UTF-8'."
     )
+
+
+def _check_encoding(encoding: str | None) -> None:
+    try:
+        "a".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise InputError(
+            f"--encoding {encoding}: there is no such text encoding. Try cp1252 or gbk."
+        ) from None
