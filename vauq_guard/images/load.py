@@ -4,21 +4,34 @@ import functools
 import hashlib
 import io
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from vauq_guard import limits
 from vauq_guard.errors import InputError
+from vauq_guard.images.metadata import split_metadata
+
+_T = TypeVar("_T")
 
 # A closed list, because some of Pillow's other readers start outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "HEIF")
 _HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1")
 _ROWS_HASHED_AT_ONCE = 256
+# By EXIF orientation. Pillow's exif_transpose also rewrites the metadata, which may be broken.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 # Pillow reads a file on first use, and one image object may come from many threads.
 _callers_images = threading.Lock()
@@ -37,36 +50,40 @@ class Picture:
     @classmethod
     def from_bytes(cls, content: bytes, name: str) -> Self:
         check_byte_count(len(content), name)
-        with _reading(name):
-            size = _open(content, name).size
+        size = _read(content, name, lambda image: image.size)
         return cls(hashlib.sha256(content).hexdigest(), name, size, content)
 
     @classmethod
     def from_image(cls, image: Image.Image, name: str) -> Self:
         _check_size(image, name)
-        with _callers_images, _reading(name):
-            clean = _to_rgb(ImageOps.exif_transpose(image))
+        with _callers_images, _as_input_error(name):
+            try:
+                clean = _upright_rgb(image).copy()
+            except Exception:
+                if not (file := getattr(image, "fp", None)) or image.tell():
+                    raise
+                file.seek(0)  # it is still open, and only its metadata may be at fault
+                clean = _read(file.read(), name, _upright_rgb)
         return cls(pixel_digest(clean), name, clean.size, clean)
 
     def pixels(self) -> Image.Image:
-        """The upright RGB picture at full resolution. Do not draw on it."""
+        """The upright RGB picture at full resolution, without metadata. Do not draw on it."""
         if isinstance(self.content, Image.Image):
             return self.content
-        with _reading(self.name):
-            image = _open(self.content, self.name)
-            ImageOps.exif_transpose(image, in_place=True)
-            return _to_rgb(image)
+        return _read(self.content, self.name, _upright_rgb)
+
+    def own_pixels(self) -> Image.Image:
+        """`pixels`, for someone who may change them."""
+        return self.content.copy() if isinstance(self.content, Image.Image) else self.pixels()
 
     def portable(self) -> tuple[str, bytes]:
         """A media type and bytes that any hosted model reads as the same picture."""
         photo = False
         if isinstance(self.content, bytes):
-            stored = _open(self.content, self.name)
-            upright = stored.getexif().get(ExifTags.Base.Orientation, 1) == 1
-            plain = stored.mode == "RGB" and not stored.has_transparency_data
-            if stored.format in ("JPEG", "PNG") and upright and plain:
-                return Image.MIME[stored.format], self.content
-            photo = stored.format in ("JPEG", "MPO", "HEIF", "AVIF")
+            kind, plain = _read(self.content, self.name, lambda own: (own.format, _is_plain(own)))
+            if kind in ("JPEG", "PNG") and plain:
+                return f"image/{kind.lower()}", split_metadata(self.content)[0]
+            photo = kind in ("JPEG", "MPO", "HEIF", "AVIF")
         buffer = io.BytesIO()
         self.pixels().save(buffer, "JPEG" if photo else "PNG", quality=95)
         return "image/jpeg" if photo else "image/png", buffer.getvalue()
@@ -100,7 +117,7 @@ def _check_size(image: Image.Image, name: str) -> None:
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def _as_input_error(name: str) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -125,6 +142,25 @@ def _readable_formats() -> tuple[str, ...]:
     return tuple(name for name in _FORMATS if name in Image.OPEN)
 
 
+def _read(content: bytes, name: str, use: Callable[[Image.Image], _T]) -> _T:
+    """Open a file and use it. If that fails, try once more without its metadata."""
+    with _as_input_error(name):
+        size = None
+        try:
+            size = (image := _open(content, name)).size
+            return use(image)
+        except Exception:
+            bare, exif = split_metadata(content)
+            if bare == content:
+                raise
+        image = _open(bare, name)
+        if size and sorted(size) != sorted(image.size):  # the budgets counted the first
+            raise ValueError("it gives two sizes")
+        if exif:
+            image.info["exif"] = exif
+        return use(image)
+
+
 def _open(content: bytes, name: str) -> Image.Image:
     """Read the header alone."""
     formats = _readable_formats()
@@ -140,17 +176,39 @@ def _open(content: bytes, name: str) -> Image.Image:
     return image
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """What makes it upright. It decodes the picture, since a PNG's EXIF may follow the pixels."""
     image.load()
+    with suppress(Exception):  # broken EXIF or XMP says nothing
+        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
+
+
+def _is_plain(image: Image.Image) -> bool:
+    return _turn(image) is None and image.mode == "RGB" and not image.has_transparency_data
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    """It may share its pixels with `image`, which is left as it is."""
+    turn = _turn(image)
+    image = _to_rgb(image)
+    # `_new` lets go of the file as `copy` does, without a second set of pixels.
+    image = image._new(image.im) if turn is None else image.transpose(turn)
+    image.info = {}
+    return image
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         image = _to_eight_bits(image)
     elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        # Inks mean nothing without their profile: the plain formula gives other colours.
-        srgb = ImageCms.createProfile("sRGB")
-        converted = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
-        image = converted or image
+        # Inks mean little without their profile: the plain formula is only for a broken one.
+        with suppress(ImageCms.PyCMSError, TypeError):
+            inks, srgb = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, inks, srgb, outputMode="RGB") or image
     if image.has_transparency_data:
-        layer = image.convert("LA" if image.mode == "La" else "RGBA").convert("RGBA")
+        layer = image.convert("LA") if image.mode == "La" else image
+        layer = layer if layer.mode == "RGBA" else layer.convert("RGBA")
         image = Image.new("RGB", image.size, "white")
         image.paste(layer, mask=layer)
     return image if image.mode == "RGB" else image.convert("RGB")
