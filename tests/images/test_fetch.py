@@ -19,6 +19,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append((self.headers["Host"], self.path))
         redirects = {"/moved": "/photo", "/loop": "/loop", "/file": "file:///photo.png"}
+        redirects["/inner"] = f"http://localhost:{self.server.server_port}/photo"
         self.send_response(302 if self.path in redirects else 404 if "gone" in self.path else 200)
         if self.path in redirects:
             self.send_header("Location", redirects[self.path])
@@ -67,6 +68,14 @@ def test_each_redirect_is_checked_again(server, monkeypatch):
     with pytest.raises(InputError, match="private address"):
         Sources(allow_urls=True).read(f"{server.url}/moved", 1)
     assert [path for _, path in server.requests] == ["/moved"]
+
+
+def test_an_error_does_not_name_the_host_that_a_redirect_led_to(server, monkeypatch, caplog):
+    verdicts = iter([True])
+    monkeypatch.setattr(fetch, "is_public", lambda _: next(verdicts, False))
+    with pytest.raises(InputError, match="private address") as caught:
+        Sources(allow_urls=True).read(f"{server.url}/inner", 1)
+    assert ("localhost" in str(caught.value), "localhost" in caplog.text) == (False, True)
 
 
 def test_a_name_is_looked_up_once(server, monkeypatch):

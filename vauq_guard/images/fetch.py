@@ -1,6 +1,7 @@
 """Downloading a picture, within limits, and by default from public addresses alone."""
 
 import ipaddress
+import logging
 import socket
 import time
 
@@ -10,11 +11,13 @@ from vauq_guard import limits
 from vauq_guard.deadline import DeadlineError, within
 from vauq_guard.errors import InputError
 
+log = logging.getLogger("vauq_guard")
+
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 class _RefusedError(Exception):
-    pass
+    """Its text is for the caller, so it names no host that a redirect led to."""
 
 
 def url_name(url: str) -> str:
@@ -31,8 +34,12 @@ def fetch(url: str, *, allow_private: bool) -> bytes:
         return within(seconds, lambda: _follow(httpx.URL(url), allow_private, deadline))
     except (DeadlineError, httpx.TimeoutException):
         cause = f"it took longer than the limit of {seconds:g} seconds"
-    except (_RefusedError, httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
-        cause = str(error).rstrip(".")
+    except _RefusedError as error:
+        cause = str(error)
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+        # Its text may name inner hosts, or quote what they sent.
+        log.warning("Cannot fetch %r: %.200r", url_name(url), str(error))
+        cause = f"it failed with {type(error).__name__}"
     raise InputError(f"Cannot fetch {url_name(url)}: {cause}.")
 
 
@@ -68,16 +75,15 @@ def _addresses(url: httpx.URL, allow_private: bool) -> list[str]:
     found = socket.getaddrinfo(url.raw_host.decode(), None, type=socket.SOCK_STREAM)
     addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
     if not allow_private and not all(map(is_public, addresses)):
-        raise _RefusedError(
-            f"{url.host} is a private address. Turn on allow_private_urls to permit that"
-        )
+        log.warning("%r was not fetched from: it is a private address.", url.host)
+        raise _RefusedError("it leads to a private address, which needs allow_private_urls")
     return addresses
 
 
 def _get(url: httpx.URL, address: str, deadline: float) -> bytes | httpx.URL:
     """The body, or where it redirects to.
 
-    It connects to the address that was checked: a second look-up could give another one, and so
+    It connects to the address that was checked: a second DNS query could give another one, and so
     could a proxy.
     """
     headers = {"Host": url.netloc.decode(), "Accept-Encoding": "identity"}

@@ -1,6 +1,7 @@
 """From whatever names a picture to its content."""
 
 import base64
+import logging
 import os
 import stat
 from collections.abc import Callable
@@ -15,6 +16,8 @@ from vauq_guard import limits
 from vauq_guard.errors import InputError
 from vauq_guard.images.load import Picture, check_byte_count
 from vauq_guard.types import ImageSource
+
+log = logging.getLogger("vauq_guard")
 
 _LONGEST_NAME = 300
 
@@ -42,7 +45,14 @@ class Sources:
         if scheme.startswith("file:///"):
             text = url2pathname(urlsplit(text).path)
         name = f"'{text}'" if len(text) <= _LONGEST_NAME else f"'{text[:40]}...{text[-40:]}'"
-        return Picture.from_bytes(_read_file(text, name), name)
+        # A server's path has one, since its errors go to clients.
+        shown = getattr(source, "public_name", name)
+        try:
+            return Picture.from_bytes(_read_file(text, shown), shown)
+        except InputError as error:
+            if shown != name:
+                log.warning("%r: %r", text, str(error))
+            raise
 
     def once_each(self) -> Callable[[ImageSource, int], Picture]:
         """A reader for one batch, whose questions about one picture share one copy of it."""
