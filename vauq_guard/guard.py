@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
@@ -29,8 +30,10 @@ from vauq_guard.adapters.arguments import (
 )
 from vauq_guard.deadline import in_background
 from vauq_guard.errors import GuardError, InputError, ModelError
+from vauq_guard.images.budget import check_request_pixels, model_pixels, pixel_count
+from vauq_guard.images.load import Picture
 from vauq_guard.images.sources import Sources
-from vauq_guard.pipeline.escalation import Target, as_request, escalate
+from vauq_guard.pipeline.escalation import Target, escalate
 from vauq_guard.pipeline.result import result_of
 from vauq_guard.pipeline.state import GivenAnswer, RequestState
 from vauq_guard.pipeline.worker import Worker
@@ -40,7 +43,7 @@ from vauq_guard.policy.schema import Policy
 from vauq_guard.runner.abilities import check_runner
 from vauq_guard.runner.protocol import Runner
 from vauq_guard.storage.digest import digest
-from vauq_guard.types import Request, Result, Score
+from vauq_guard.types import ImageSource, Request, Result, Score
 
 if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
@@ -250,7 +253,7 @@ class Guard:
 
     async def aexplain(self, request: Item, *, drafts: bool = True) -> tuple[Result, Image.Image]:
         state, result = await self._arun(lambda: self._open(request_from_item(request)))
-        return await asyncio.to_thread(_explained, state, result, drafts)
+        return await asyncio.wrap_future(in_background(lambda: _explained(state, result, drafts)))
 
     def close(self) -> None:
         """Stop the worker. Requests that wait for the model get a `ClosedError`."""
@@ -262,8 +265,15 @@ class Guard:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self, request: Request) -> RequestState:
-        return RequestState.open(request, self._policy, self._model, self._sources.read)
+    def _open(
+        self, request: Request, read: Callable[[ImageSource, int], Picture] | None = None
+    ) -> RequestState:
+        # Reading a PIL image decodes it, so these are counted first.
+        groups = (request.images, *(t.images for t in (*request.history, *request.tool_turns)))
+        check_request_pixels(
+            own for group in groups for own in group if isinstance(own, Image.Image)
+        )
+        return RequestState.open(request, self._policy, self._model, read or self._sources.read)
 
     def _open_given(self, request: Item, answer: Answer, author: str | None) -> RequestState:
         if "given_answers" not in self._abilities:
@@ -323,9 +333,7 @@ class Guard:
         read, states, concluding = self._sources.once_each(), {}, {}
         for index, item in enumerate(items):
             with alone(index):
-                states[index] = RequestState.open(
-                    request_from_item(item), self._policy, self._model, read
-                )
+                states[index] = self._open(request_from_item(item), read)
         futures = self._worker.submit(list(states.values()))
         try:
             for index, future in zip(states, futures, strict=True):
@@ -342,7 +350,8 @@ def _explained(state: RequestState, result: Result, drafts: bool) -> tuple[Resul
     from vauq_guard.pipeline.explain import draw_explanation
 
     result = result if drafts else result.without_drafts()
-    return result, draw_explanation(state, result)
+    with model_pixels.reserve(pixel_count(state.pictures)):
+        return result, draw_explanation(state, result)
 
 
 def _as_target(target: object) -> Target | None:
@@ -354,4 +363,4 @@ def _as_target(target: object) -> Target | None:
         known = request.task in target.policy.tasks
         return target.aask(request if known else request.model_copy(update={"task": None}))
 
-    return Target(target.model_name, as_request, ask)
+    return replace(Target.of(ask), name=target.model_name)

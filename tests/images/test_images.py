@@ -9,6 +9,7 @@ import pytest
 from PIL import Image, ImageFile
 
 from tests.samples import encoded, noise
+from tests.scripted import scripted
 from vauq_guard import InputError, Request, limits
 from vauq_guard.images import load as images
 from vauq_guard.images.sources import Sources
@@ -151,6 +152,14 @@ def test_limits_are_checked_before_decoding(monkeypatch, tmp_path):
         file.truncate(limits.MAX_PICTURE_BYTES + 1)
     with pytest.raises(InputError, match="400 MiB"):
         read(tmp_path / "huge.png")
+
+
+def test_a_requests_pixels_are_counted_before_decoding(monkeypatch):
+    content = png_header(8900, 8900)
+    monkeypatch.setattr(ImageFile.ImageFile, "load", lambda _: pytest.fail("it was decoded"))
+    for source in (content, Image.open(io.BytesIO(content))):
+        with pytest.raises(InputError, match="160,000,000"):
+            scripted().ask([source] * 2, "0", history=[{"role": "user", "image": source}])
 
 
 @pytest.mark.parametrize(

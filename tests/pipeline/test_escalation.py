@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import sys
 import threading
 
 import httpx
@@ -11,6 +12,8 @@ from langchain_core.runnables import RunnableLambda
 from langchain_vauq import ChatVAUQ
 from tests.samples import always, encoded, noise
 from tests.scripted import scripted, seen
+from vauq_guard import Request, Tool, ToolCall, Turn, limits
+from vauq_guard.images import budget
 from vauq_guard.pipeline import escalation
 
 PICTURE = noise()
@@ -131,9 +134,10 @@ def test_a_cancelled_call_is_not_tried_again():
     assert len(calls) == 1
 
 
-def http_error(status):
+def http_error(status, text="no", headers=None):
     request = httpx.Request("POST", "http://model.test")
-    return httpx.HTTPStatusError("no", request=request, response=httpx.Response(status))
+    response = httpx.Response(status, headers=headers)
+    return httpx.HTTPStatusError(text, request=request, response=response)
 
 
 @pytest.mark.parametrize(
@@ -200,3 +204,113 @@ def test_an_unanswered_escalation_says_why(target, words):
     result = escalating(target).ask(PICTURE, "?")
     assert (result.action, result.answer, result.answered_by) == ("escalate", None, None)
     assert words in result.reason
+
+
+def raising(error):
+    def down(request):
+        raise error
+
+    return down
+
+
+@pytest.mark.parametrize("wait", ["3600", "Fri, 01 Jan 2100 00:00:00 GMT"])
+def test_a_retry_after_beyond_the_timeout_ends_the_attempts(wait):
+    target = raising(http_error(429, headers={"Retry-After": wait}))
+    assert "on attempt 1." in escalating(target).ask(PICTURE, "?").reason
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    "error",
+    [RuntimeError("bad key SECRET"), http_error(401, "for url /v1?key=SECRET"), OSError("/SECRET")],
+)
+def test_an_errors_text_reaches_the_log_alone(error, nested, caplog):
+    guard = escalating(raising(error))
+    result = (escalating(guard) if nested else guard).ask(PICTURE, "?")
+    assert "SECRET" not in result.model_dump_json()
+    assert "SECRET" in caplog.text
+
+
+@pytest.mark.parametrize("quote", [repr, base64.b64encode, base64.urlsafe_b64encode])
+def test_a_picture_that_an_error_quotes_stays_out_of_the_log(quote, caplog):
+    escalating(raising(ValueError(f"bad image {quote(encoded(PICTURE))}"))).ask(PICTURE, "?")
+    (record,) = caplog.records
+    assert "bad image" in record.message
+    assert len(record.message) < 80
+
+
+@pytest.mark.parametrize(
+    "kind", [SystemExit, KeyboardInterrupt, GeneratorExit, asyncio.CancelledError, BaseException]
+)
+def test_whatever_a_target_raises_stops_nothing(kind):
+    async def later(request):
+        await asyncio.sleep(0)
+        raise kind
+
+    for guard in map(escalating, (raising(kind()), later)):
+        for result in (guard.ask(PICTURE, "?"), asyncio.run(guard.aask(PICTURE, "?"))):
+            assert f"failed with {kind.__name__}" in result.reason
+    assert escalating(RunnableLambda(lambda _: sys.exit(1))).ask(PICTURE, "?").answer is None
+
+
+@pytest.mark.parametrize("bound", ["threads", "pixels"])
+def test_calls_that_hang_are_bounded_and_give_their_places_back(bound, monkeypatch):
+    if bound == "threads":
+        monkeypatch.setattr(limits, "MAX_TARGET_THREADS", 2)
+    else:
+        room = budget.Budget(2 * PICTURE.width * PICTURE.height)
+        monkeypatch.setattr(budget, "_target_budgets", {0: room})
+    entered, released = threading.Semaphore(0), threading.Event()
+
+    def hanging(request):
+        entered.release()
+        return str(released.wait(60))
+
+    for _ in range(2):
+        escalating(hanging, timeout=0.01).ask(PICTURE, "?")
+        assert entered.acquire(timeout=20)
+    assert "not called" in escalating(hanging, timeout=0.01).ask(PICTURE, "?").reason
+    assert not entered.acquire(blocking=False)
+    assert scripted().ask(PICTURE, "0").action == "accept"
+    released.set()
+    assert escalating(hanging).ask(PICTURE, "?").answer == "True"
+
+
+def test_a_targets_own_target_does_not_wait_for_its_callers_pixels(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_REQUEST_PIXELS", PICTURE.width * PICTURE.height)
+    monkeypatch.setattr(budget, "_target_budgets", {})
+    guard = escalating(escalating(lambda _: "Three."), timeout=20)
+    assert (
+        guard.ask(PICTURE, "?").answer == asyncio.run(guard.aask(PICTURE, "?")).answer == "Three."
+    )
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Thr\ud800",
+        AIMessage("Thr\ud800"),
+        [ToolCall(name="f", arguments={"a": "\ud800"})],
+        AIMessage("", tool_calls=[{"name": "f", "args": {}, "id": "\ud800"}]),
+        AIMessage("I will call f.", invalid_tool_calls=[{"name": "f", "args": '{"a', "id": "1"}]),
+        AIMessage("I cannot.", additional_kwargs={"refusal": "I cannot."}),
+    ],
+    ids=range(6),
+)
+def test_a_broken_answer_is_no_answer(reply):
+    request = Request(image=PICTURE, question="?", tools=[Tool(name="f")])
+    result = escalating(lambda _: reply).ask(request)
+    assert (result.answer, result.tool_calls) == (None, ())
+    assert result.model_dump_json().encode()
+
+
+def test_a_tools_picture_follows_the_results_as_the_users():
+    received, calls = [], [ToolCall(name="f")] * 2
+    turns = [Turn(role="assistant", tool_calls=calls), Turn(role="tool", text="a", image=PICTURE)]
+    request = Request(question="?", tool_turns=[*turns, Turn(role="tool", text="b")])
+    escalating(RunnableLambda(received.extend)).ask(request)
+    assert [(m.type, m.content_blocks[0]["type"]) for m in received[2:]] == [
+        ("tool", "text"),
+        ("tool", "text"),
+        ("human", "image"),
+    ]

@@ -10,7 +10,7 @@ import pytest
 from tests.definition import assert_close
 from tests.samples import ROOT, always, encoded, noise, tiny
 from tests.scripted import CASCADE, ScriptedRunner, by_question, scripted
-from vauq_guard import ClosedError, Guard, ModelError, QueueFullError
+from vauq_guard import ClosedError, Guard, ModelError, QueueFullError, limits
 from vauq_guard.pipeline import worker
 
 PICTURE = noise()
@@ -22,10 +22,10 @@ class Gate:
     def __init__(self):
         self.entered, self.opened = threading.Event(), threading.Event()
 
-    def __call__(self, look):
+    def __call__(self, attempt):
         self.entered.set()
         assert self.opened.wait(20)
-        return by_question(look)
+        return by_question(attempt)
 
 
 async def until(condition):
@@ -68,8 +68,15 @@ def test_a_full_queue_is_an_error_and_a_cancelled_call_frees_its_place():
         return await asyncio.gather(running, *waiting)
 
     assert [result.action for result in asyncio.run(call())] == ["accept"] * 4
-    batches = [sorted(look.messages[-1].text for look in batch) for batch in runner.batches]
+    batches = [sorted(attempt.messages[-1].text for attempt in batch) for batch in runner.batches]
     assert batches == [["0"], ["0 a", "0 c", "0 e"]]
+
+
+def test_a_batch_holds_no_more_pixels_than_a_request_may(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_REQUEST_PIXELS", 2 * PICTURE.width * PICTURE.height)
+    guard = Guard(runner := ScriptedRunner(), CASCADE)
+    guard.ask_many([(noise(n), "0") for n in (0, 0, 0, 1, 2, 3, 4)])
+    assert list(map(len, runner.batches)) == [4, 2, 1]
 
 
 def test_work_that_nobody_waits_for_stops():
@@ -84,11 +91,11 @@ def test_work_that_nobody_waits_for_stops():
         await asyncio.wait([task])
 
     asyncio.run(call())
-    looked = []
-    runner.script = lambda look: looked.append(len(look.pictures)) or by_question(look)
+    shown = []
+    runner.script = lambda attempt: shown.append(len(attempt.pictures)) or by_question(attempt)
     gate.opened.set()
     assert guard.ask(PICTURE, "0").action == "accept"
-    assert looked == [1]  # the cancelled request's crop was never looked at
+    assert shown == [1]  # the cancelled request's crop was never shown
 
 
 def test_a_runner_that_crashes_fails_its_callers_and_not_the_guard():

@@ -2,13 +2,15 @@
 
 import asyncio
 import inspect
-import re
+import threading
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 from tenacity import (
+    RetryCallState,
     Retrying,
     retry_if_exception,
     stop_after_attempt,
@@ -16,19 +18,20 @@ from tenacity import (
     wait_random_exponential,
 )
 
+from vauq_guard import limits
 from vauq_guard.deadline import DeadlineError, within
-from vauq_guard.errors import InputError, QueueFullError
+from vauq_guard.errors import InputError
+from vauq_guard.images.budget import Budget, pixel_count, target_pixels
+from vauq_guard.json_schema import dumps
 from vauq_guard.pipeline.langchain_reply import LangChainReply
 from vauq_guard.pipeline.langchain_target import invoke
 from vauq_guard.pipeline.state import RequestState
+from vauq_guard.pipeline.target_errors import TargetError
 from vauq_guard.structured_output.output_format import OutputFormat, calls_as_text
 from vauq_guard.types import Request, Result, ToolCall, Turn
 
-_TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504, 529}
-# By name, so that no provider's client has to be installed.
-_TRANSIENT_NAMES = ("Timeout", "ConnectionError", "NetworkError", "RemoteProtocol", "RateLimit")
-_LONGEST_CAUSE = 300
-_ENCODED = re.compile(r"[A-Za-z0-9+/]{40,}")  # an error may quote the picture that it was sent
+# By the target's id, so that all guards with one target share its limit.
+_threads: WeakValueDictionary[int, Budget] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Escalation:
     summary: str
     """What happened, in our own words alone, so that it is safe to log."""
     detail: str = ""
+    """More for the result's reason, which clients see. Never an exception's own text."""
     answer: str | None = None
     answered_by: str | None = None
     calls: tuple[ToolCall, ...] = ()
@@ -44,19 +48,21 @@ class Escalation:
 @dataclass(frozen=True)
 class Target:
     name: str
-    prepare: Callable[[RequestState], Any]
-    call: Callable[[Any], Any]
+    call: Callable[[RequestState], object]
+    threads: Budget
+    """Python cannot stop a thread that hangs, so their number is bounded."""
 
     @classmethod
-    def of(cls, target: object) -> Self:
+    def of(cls, target: Any) -> Self:
         """A LangChain Runnable, which gets messages, or a function, which gets a Request."""
-        runnable: Any = target
+        threads = _threads.setdefault(id(target), Budget(limits.MAX_TARGET_THREADS))
         if hasattr(target, "invoke") and hasattr(target, "get_name"):
             names = (getattr(target, key, None) for key in ("model_name", "model"))
-            name = next((name for name in names if isinstance(name, str)), runnable.get_name())
-            return cls(name, lambda state: state, lambda state: invoke(runnable, state))
+            name = next((name for name in names if isinstance(name, str)), target.get_name())
+            return cls(name, lambda state: invoke(target, state), threads)
         if callable(target):
-            return cls(getattr(target, "__name__", type(target).__name__), as_request, target)
+            name = getattr(target, "__name__", type(target).__name__)
+            return cls(name, lambda state: target(as_request(state)), threads)
         raise InputError(
             "escalate_to takes a function, a Guard or a LangChain Runnable, "
             f"not {type(target).__name__}."
@@ -72,50 +78,59 @@ def escalate(
     """
     if target is None:
         return Escalation("No escalation target is set, so there is no answer.")
-    settings = state.settings.escalation
+    settings, called = state.settings.escalation, threading.Event()
     deadline = time.monotonic() + settings.timeout
     retrying = Retrying(
-        retry=retry_if_exception(is_transient),
+        retry=retry_if_exception(lambda error: isinstance(error, TargetError) and error.transient),
         stop=stop_after_attempt(settings.attempts) | stop_before_delay(settings.timeout),
-        wait=wait_random_exponential(multiplier=0.5, max=8),
+        wait=_backoff,
         reraise=True,
     )
 
-    def attempt() -> object:
-        if caller and caller.done():
-            raise asyncio.CancelledError
-        reply = target.call(target.prepare(state))
-        if not inspect.isawaitable(reply):
-            return reply
-        bounded = _until(deadline, caller, reply)
-        return (
-            asyncio.run_coroutine_threadsafe(bounded, caller.get_loop()).result()
-            if caller
-            else asyncio.run(bounded)
-        )
+    def call() -> object:
+        """It holds its part of the budgets until it really ends, however long after the timeout."""
+        with target_pixels(pixel_count(state.pictures), deadline):
+            with target.threads.reserve(1, deadline):
+                if caller and caller.done():
+                    raise DeadlineError
+                called.set()
+                if not inspect.isawaitable(reply := target.call(state)):
+                    return reply
+                outcome = _awaited(reply, deadline, caller)
+                if not caller:
+                    return asyncio.run(outcome)
+            return asyncio.run_coroutine_threadsafe(outcome, caller.get_loop()).result()
+
+    def attempt() -> Escalation:
+        # On its own thread, where a KeyboardInterrupt is the target's and never the user's.
+        try:
+            if isinstance(reply := call(), BaseException):
+                raise reply
+            return _read_reply(reply, target.name, state.output_format)
+        except DeadlineError:
+            raise
+        except BaseException as error:
+            failure = TargetError(target.name, error)
+        raise failure
 
     try:
-        reply = retrying(lambda: within(deadline - time.monotonic(), attempt))
+        found = retrying(lambda: within(deadline - time.monotonic(), attempt))
     except DeadlineError:
-        return Escalation(f"{target.name} timed out after {settings.timeout:g} seconds.")
-    except (Exception, asyncio.CancelledError) as error:
-        attempts = retrying.statistics["attempt_number"]
-        summary = f"{target.name} failed with {type(error).__name__} on attempt {attempts}."
-        return Escalation(summary, _ENCODED.sub("...", str(error)[:_LONGEST_CAUSE]))
-    found = _read_reply(reply, target.name, state.output_format)
+        busy = "" if called.is_set() else "It was not called: earlier calls are still running."
+        return Escalation(f"{target.name} timed out after {settings.timeout:g} seconds.", busy)
+    except TargetError as error:
+        number = retrying.statistics["attempt_number"]
+        summary = f"{target.name} failed with {error.kind} on attempt {number}."
+        return Escalation(summary, error.detail)
     if found.answer == state.settings.refusal_message:  # a parser drops a refusal's block
         return Escalation(f"{target.name} refused to answer.")
     return found
 
 
-def is_transient(error: BaseException) -> bool:
-    status = getattr(getattr(error, "response", error), "status_code", None)
-    status = status or getattr(error, "status_code", None) or getattr(error, "code", None)
-    if isinstance(status, int):
-        return status in _TRANSIENT_STATUSES
-    names = [kind.__name__ for kind in type(error).__mro__]
-    by_name = any(part in name for name in names for part in _TRANSIENT_NAMES)
-    return by_name or isinstance(error, QueueFullError)
+def _backoff(retry: RetryCallState) -> float:
+    error = retry.outcome.exception() if retry.outcome else None
+    asked = error.retry_after if isinstance(error, TargetError) else 0.0
+    return max(wait_random_exponential(multiplier=0.5, max=8)(retry), asked)
 
 
 def as_request(state: RequestState) -> Request:
@@ -124,30 +139,32 @@ def as_request(state: RequestState) -> Request:
         Turn(
             role=turn.role,
             text=turn.text,
-            images=[picture.pixels().copy() for picture in turn.pictures],
+            images=[picture.own_pixels() for picture in turn.pictures],
             tool_calls=turn.tool_calls,
         )
         for turn in state.messages
     )
     asked = len(state.request.history)
-    parts = {
+    fields = {
         "history": turns[:asked],
         "images": turns[asked].images,
         "tool_turns": turns[asked + 1 :],
     }
-    return state.request.model_copy(update={**parts, "task": state.task})
+    return state.request.model_copy(update={**fields, "task": state.task})
 
 
-async def _until(
-    deadline: float, caller: asyncio.Future[None] | None, reply: Awaitable[object]
+async def _awaited(
+    reply: Awaitable[object], deadline: float, caller: asyncio.Future[None] | None
 ) -> object:
-    task = asyncio.ensure_future(reply)
-    if caller:
+    """An exception is returned: a SystemExit that left a task would stop the caller's loop."""
+    if caller and (task := asyncio.current_task()):
         caller.add_done_callback(lambda _: task.cancel())
-    if not (await asyncio.wait([task], timeout=deadline - time.monotonic()))[0]:
-        task.cancel()
-        raise DeadlineError
-    return task.result()
+    limit = asyncio.timeout(deadline - time.monotonic())
+    try:
+        async with limit:
+            return await reply
+    except BaseException as error:
+        return DeadlineError() if limit.expired() or (caller and caller.done()) else error
 
 
 def _read_reply(reply: Any, name: str, output_format: OutputFormat) -> Escalation:
@@ -163,8 +180,9 @@ def _read_reply(reply: Any, name: str, output_format: OutputFormat) -> Escalatio
         if message.refused:
             return Escalation(f"{name} refused to answer.")
         # Another guard's own `on_truncated` has decided.
-        if message.cut_off and "vauq" not in reply.response_metadata:
-            return Escalation(f"{name}'s answer was cut off.")
+        cut_off = message.cut_off and "vauq" not in reply.response_metadata
+        if cut_off or getattr(reply, "invalid_tool_calls", None):
+            return Escalation(f"{name}'s answer was cut off, blocked or broken.")
         reply = message.answer
     if reply and isinstance(reply, list | tuple) and all(isinstance(c, ToolCall) for c in reply):
         return _fitting(name, output_format, "", tuple(reply))
@@ -183,6 +201,9 @@ def _fitting(
         answer = answer.strip().removeprefix("```json").strip("`").strip()
     try:
         found = output_format.read(calls_as_text(calls) or answer, len(calls) or None).calls
+        dumps([answer, *map(vars, calls or found)]).encode()
+    except UnicodeError:
+        return Escalation(f"{name}'s answer cannot be used: it is not valid Unicode.")
     except ValueError as error:
         return Escalation(f"{name}'s answer cannot be used: {error}.")
     return Escalation(f"{name} answered.", "", "" if found else answer, name, calls or found)

@@ -1,16 +1,20 @@
 """What another model said, read from a LangChain message without importing LangChain."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 from vauq_guard.types import ToolCall
 
-# As OpenAI, Google, Anthropic, Bedrock and Ollama write that a reply did not come to its end.
-_ENDING_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
-_EARLY_ENDINGS = {
-    *("length", "max_tokens", "model_context_window_exceeded", "incomplete"),
-    *("content_filter", "content_filtered", "safety", "recitation", "refusal"),
-}
+# Providers spell one key as finish_reason, stopReason, done_reason, completionReason and so on.
+_ENDING_KEY = re.compile(r"(?i)(finish|stop|done|completion)_?reason|status")
+# Any other ending is distrusted. LangChain joins the endings of a stream's chunks: "stopstop".
+_GOOD_ENDING = re.compile(
+    r"(?i)(stop(_sequence)?|end(_turn)?|eos(_token)?|completed?|finish(ed)?"
+    r"|tool_(calls?|use)|function_call)+"
+)
+_FAILURE_KEYS = ("error", "incomplete_details", "is_blocked", "block_reason")
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class LangChainReply:
     answer: str | tuple[ToolCall, ...]
     """Empty where it holds neither text nor a call that could be parsed."""
     cut_off: bool = False
+    """Whether it ended in any way but a good one."""
     refused: bool = False
 
     @classmethod
@@ -29,7 +34,22 @@ class LangChainReply:
             ToolCall.model_construct(name=call["name"], arguments=call["args"], id=call.get("id"))
             for call in getattr(message, "tool_calls", None) or ()
         )
+        extras = getattr(message, "additional_kwargs", {})
         metadata = getattr(message, "response_metadata", {})
-        endings = {str(metadata.get(key)).lower() for key in _ENDING_KEYS}
+        places = (extras, metadata, metadata.get("prompt_feedback"))
+        whole = all(_ended_well(own) for own in places if isinstance(own, Mapping))
         refused = any(block["type"] == "refusal" for block in message.content_blocks)
-        return cls(calls or str(message.text), bool(endings & _EARLY_ENDINGS), refused)
+        return cls(calls or str(message.text), not whole, refused or bool(extras.get("refusal")))
+
+
+def _ended_well(metadata: Mapping[str, Any]) -> bool:
+    """A message that names no ending is whole."""
+    # Google gives enums, whose "unspecified" member means that nothing was blocked.
+    words = {key: str(getattr(value, "name", value)) for key, value in metadata.items() if value}
+    if metadata.get("done") is False or any(
+        not words[key].endswith("UNSPECIFIED") for key in _FAILURE_KEYS if key in words
+    ):
+        return False
+    if "finish_reason" in words and words.get("stop_reason", "").isdigit():
+        del words["stop_reason"]  # vLLM's id of the token that it stopped at
+    return all(_GOOD_ENDING.fullmatch(words[key]) for key in words if _ENDING_KEY.fullmatch(key))

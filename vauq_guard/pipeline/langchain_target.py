@@ -1,12 +1,16 @@
 """Asking a LangChain Runnable what the local model was asked."""
 
 import base64
+from collections.abc import Sequence
 from typing import Any
 
+from vauq_guard.images.load import Picture
 from vauq_guard.pipeline.state import RequestState
 from vauq_guard.runner.prompting import with_instructions
 from vauq_guard.runner.protocol import Message
 from vauq_guard.structured_output.output_format import OutputFormat
+
+_HELD_BACK = "These pictures belong to the messages above."
 
 
 def invoke(runnable: Any, state: RequestState) -> object:
@@ -32,7 +36,13 @@ def _as_messages(system: str | None, turns: list[Message]) -> list[Any]:
 
     messages: list[Any] = [SystemMessage(system)] if system else []
     unanswered: list[str] = []
+    # OpenAI takes pictures only from the user, and nothing between calls and their results.
+    held_back: list[Picture] = []
     for turn in turns:
+        is_result = turn.role == "tool" and bool(unanswered)
+        if held_back and not is_result:
+            messages.append(HumanMessage(_content(_HELD_BACK, held_back)))
+            held_back = []
         if turn.role == "assistant":
             unanswered = [
                 c.id or f"call_{len(messages)}_{n}" for n, c in enumerate(turn.tool_calls)
@@ -41,19 +51,21 @@ def _as_messages(system: str | None, turns: list[Message]) -> list[Any]:
                 {"name": call.name, "args": call.arguments, "id": own}
                 for call, own in zip(turn.tool_calls, unanswered, strict=True)
             ]
-            messages.append(AIMessage(_content(turn), tool_calls=calls))
-        elif turn.role == "tool" and unanswered:
-            messages.append(ToolMessage(_content(turn), tool_call_id=unanswered.pop(0)))
+            messages.append(AIMessage(turn.text, tool_calls=calls))
+            held_back += turn.pictures
+        elif is_result:
+            messages.append(ToolMessage(turn.text, tool_call_id=unanswered.pop(0)))
+            held_back += turn.pictures
         else:
-            messages.append(HumanMessage(_content(turn)))
-    return messages
+            messages.append(HumanMessage(_content(turn.text, turn.pictures)))
+    return [*messages, HumanMessage(_content(_HELD_BACK, held_back))] if held_back else messages
 
 
-def _content(turn: Message) -> Any:
+def _content(text: str, pictures: Sequence[Picture]) -> Any:
     blocks = [
         {"type": "image", "mime_type": kind, "base64": base64.b64encode(data).decode()}
-        for kind, data in (picture.portable() for picture in turn.pictures)
+        for kind, data in (picture.portable() for picture in pictures)
     ]
     if not blocks:
-        return turn.text
-    return [*blocks, {"type": "text", "text": turn.text}] if turn.text else blocks
+        return text
+    return [*blocks, {"type": "text", "text": text}] if text else blocks

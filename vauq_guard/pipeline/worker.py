@@ -3,11 +3,13 @@
 import contextlib
 import itertools
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from functools import partial
 
+from vauq_guard import limits
 from vauq_guard.errors import ClosedError, GuardError, ModelError, QueueFullError
+from vauq_guard.images.budget import model_pixels, pixel_count
 from vauq_guard.pipeline.loop import run_loop
 from vauq_guard.pipeline.model_calls import ask_model
 from vauq_guard.pipeline.state import RequestState
@@ -75,7 +77,8 @@ class Worker:
     def _serve(self) -> None:
         while runner := self._take_batch():
             try:
-                self._run_batch(runner)
+                with model_pixels.reserve(_pixels_in(self._running)):
+                    self._run_batch(runner)
             except AbandonedError:
                 pass
             except BaseException as error:  # whatever it is, the callers must not wait for ever
@@ -91,6 +94,8 @@ class Worker:
             while len(self._waiting) < self._batch_size and self._changed.wait(_LINGER_SECONDS):
                 pass
             taken = list(itertools.islice(self._waiting, self._batch_size))
+            while _pixels_in(self._waiting[own] for own in taken) > limits.MAX_REQUEST_PIXELS:
+                taken.pop()
             self._running = {self._waiting.pop(future): future for future in taken}
             return self._runner
 
@@ -103,6 +108,11 @@ class Worker:
 
         for state, error in run_loop(list(futures), partial(ask_model, runner, checkpoint)):
             _settle(futures[state], error or state)
+
+
+def _pixels_in(states: Iterable[RequestState]) -> int:
+    """Questions about one picture count it once."""
+    return pixel_count({picture for state in states for picture in state.pictures})
 
 
 def _settle(future: Future[RequestState], outcome: RequestState | GuardError) -> None:
