@@ -3,6 +3,7 @@
 import asyncio
 import time
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
@@ -10,7 +11,7 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from vauq_guard import Guard, InputError
+from vauq_guard import Guard, InputError, PolicyError
 from vauq_serve import access, chat
 from vauq_serve.envelope import Envelope
 from vauq_serve.errors import ApiError, error_response
@@ -74,7 +75,13 @@ def app_for(service: Service) -> FastAPI:
     async def reload() -> Response:
         if service.options.api_key is None:
             raise ApiError(403, "no_api_key", "This route needs a server with an API key.")
-        await asyncio.to_thread(service.reload)
+        try:
+            await asyncio.to_thread(service.reload)
+        except PolicyError as error:  # the log has it with the server's path
+            file, message = service.options.policy_file or "", str(error)
+            for path in (Path(file).expanduser(), file):
+                message = message.replace(str(path), Path(file).name)
+            raise PolicyError(message) from None
         return JSONResponse({"status": "reloaded"})
 
     @app.get("/metrics", dependencies=private)

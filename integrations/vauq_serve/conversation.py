@@ -3,18 +3,30 @@
 import binascii
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.request import url2pathname
 
 from pydantic_core import from_json, to_json
 
-from vauq_guard import Request, Tool, ToolCall, Turn
+from vauq_guard import InputError, Request, Tool, ToolCall, Turn
 from vauq_serve import wire
 from vauq_serve.errors import bad_value
 
 _LONGEST_ADDRESS = 8_192
 _MOST_TOOL_BYTES = 256 * 2**10  # checking a schema is slow, so their sum is limited first
+
+
+@dataclass(frozen=True)
+class _AllowedFile:
+    """The guard's errors reach the client, so they use `public_name` and not the server's path."""
+
+    path: Path
+    public_name: str
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
 
 def to_request(chat: wire.Chat, folders: Sequence[Path]) -> Request:
@@ -56,7 +68,7 @@ def _read_messages(
         elif unanswered:
             break
         elif isinstance(message, wire.Answer):
-            calls = [_tool_call(call, f"{place}.tool_calls") for call in message.tool_calls]
+            calls = list(map(_tool_call, message.tool_calls))
             unanswered = {call.id: {"role": "tool"} for call in message.tool_calls}
             if len(unanswered) < len(calls):
                 raise bad_value(f"{place}.tool_calls", "two calls have the same id.")
@@ -80,7 +92,7 @@ def _read_messages(
 
 def _read_parts(
     message: wire.Message, place: str, folders: Sequence[Path]
-) -> tuple[list[str], list[str | bytes | Path]]:
+) -> tuple[list[str], list[str | bytes | _AllowedFile]]:
     texts, images = [], []
     for index, part in enumerate(message.content):
         if isinstance(part, wire.ImagePart):
@@ -88,12 +100,12 @@ def _read_parts(
         elif isinstance(part, wire.FilePart):
             data = part.file.file_data
             images.append(_decoded(data if data[:5].lower() == "data:" else f"data:;base64,{data}"))
-        else:
+        elif part.text:
             texts.append(part.text)
     return texts, images
 
 
-def _source(url: str, place: str, folders: Sequence[Path]) -> str | bytes | Path:
+def _source(url: str, place: str, folders: Sequence[Path]) -> str | bytes | _AllowedFile:
     """The guard reads any path that it is given, so only allowed ones may reach it."""
     start = url[:8].lower()
     if start.startswith("data:"):
@@ -105,7 +117,7 @@ def _source(url: str, place: str, folders: Sequence[Path]) -> str | bytes | Path
         if folders and "\0" not in name:
             real = Path(os.path.realpath(name))  # a link must not lead outside
             if any(real.is_relative_to(folder.expanduser().resolve()) for folder in folders):
-                return real
+                return _AllowedFile(real, f"the file of {place}")
     raise bad_value(
         place,
         "send the picture as 'data:image/png;base64,...'. "
@@ -123,14 +135,14 @@ def _decoded(uri: str) -> str | bytes:
         return uri
 
 
-def _tool_call(call: wire.Call, place: str) -> ToolCall:
+def _tool_call(call: wire.Call) -> ToolCall:
+    """A call whose arguments were cut off stays in an agent's history, so it is read with none."""
+    name, given = call.function.name, call.function.arguments
     try:
-        arguments = from_json(call.function.arguments or "{}", allow_inf_nan=False)
-    except ValueError:
-        arguments = None
-    if not isinstance(arguments, dict):
-        raise bad_value(place, "a call's arguments must be the text of a JSON object.")
-    return ToolCall(name=call.function.name, arguments=arguments, id=call.id)
+        arguments = from_json(given) if isinstance(given, str) else given
+        return ToolCall(name=name, arguments=arguments, id=call.id)
+    except (ValueError, InputError):
+        return ToolCall(name=name, id=call.id)
 
 
 def _tool_fields(chat: wire.Chat) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What every response gets: safe headers, OpenAI's shape if it is an error, and a count."""
+"""What every response gets: safe headers, OpenAI's format if it is an error, and a count."""
 
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send

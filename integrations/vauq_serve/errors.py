@@ -1,4 +1,4 @@
-"""Every failure in OpenAI's shape. None of them repeats a picture or a draft."""
+"""Every failure in OpenAI's format. None of them repeats a picture or a draft."""
 
 import logging
 import traceback

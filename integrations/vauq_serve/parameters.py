@@ -5,6 +5,7 @@ from vauq_serve.wire import Chat, ImagePart, shortened
 
 # Labels and hints that change no answer. Greedy decoding needs no seed.
 _HARMLESS = {
+    "cache_control",
     "metadata",
     "prediction",
     "prompt_cache_key",

@@ -1,5 +1,6 @@
 """The server as a process: it listens at once, loads, reloads on SIGHUP and drains on SIGTERM."""
 
+import asyncio
 import contextlib
 import ipaddress
 import queue
@@ -84,13 +85,22 @@ def _listening(service: Service, host: str, port: int) -> Iterator[threading.Thr
         log.info("Listening on http://%s:%d", f"[{address}]" if ":" in address else address, port)
         if not ipaddress.ip_address(address).is_loopback and service.options.api_key is None:
             log.warning("There is no API key, so anyone who reaches this port can use the model.")
-        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+        thread = threading.Thread(target=_run, args=[server, listener], daemon=True)
         thread.start()
         try:
             yield thread
         finally:
             server.should_exit = True
             thread.join()
+
+
+def _run(server: uvicorn.Server, listener: socket.socket) -> None:
+    """asyncio stops its loop when any task exits, such as one that an async target started."""
+    with asyncio.Runner() as runner:
+        serving = runner.get_loop().create_task(server.serve([listener]))
+        while not serving.done():
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                runner.get_loop().run_until_complete(serving)
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -2,32 +2,33 @@
 
 import base64
 import io
-import json
 import re
 import threading
 from collections.abc import Awaitable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx
 from PIL import Image
+from pydantic_core import from_json
 
 from vauq_guard import GuardError, InputError, Request, ToolCall, Turn
 from vauq_serve.replies import call_to_wire
 
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI
+
 _MOST_REPLY_BYTES = 8 * 2**20
 _MOST_LOSSLESS_PIXELS = 2_000_000  # a larger photo is too large as PNG
+# Any other ending is distrusted. A reply that names none is whole.
+_GOOD_ENDINGS = {"", "stop", "tool_calls", "eos", "eos_token", "stop_sequence", "end_turn"}
+_HELD_BACK = "These pictures belong to the messages above."
 
 
 class EndpointError(GuardError):
-    """Its text reaches the client in `reason`, so it holds neither the address nor the reply."""
-
-    def __init__(self, message: str, status_code: int | None = None) -> None:
-        super().__init__(message)
-        self.status_code = status_code  # by this the guard knows what to retry
-
-
-class EndpointConnectionError(EndpointError):
-    """The guard retries errors that are named like this."""
+    @property
+    def public_message(self) -> str:
+        """The guard shows this in `reason`, so it holds neither the address nor the reply."""
+        return str(self)
 
 
 class OpenAITarget:
@@ -52,41 +53,70 @@ class OpenAITarget:
             raise InputError("The endpoint's key must be ASCII characters, with no spaces.")
         if type(max_pending) is not int or max_pending < 1:
             raise InputError(f"max_pending must be a whole number from 1, not {max_pending!r}.")
+        import openai.resources.chat  # noqa: F401 - slow, so not within a call's timeout
+
         self.__name__ = model  # the guard puts it in `answered_by`
-        self._url = base.copy_with(path=f"{base.path.rstrip('/')}/chat/completions")
-        self._headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
-        self._headers |= {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        self._url, self._key = base, api_key
         self._places = threading.BoundedSemaphore(max_pending)
         self._certificates = httpx.create_ssl_context()
 
     def __call__(self, request: Request) -> Awaitable[str | list[ToolCall] | None]:
         # Encoded before the wait: off the event loop, and a slow endpoint holds no pixels.
-        return self._ask(json.dumps({"model": self.__name__, **_fields(request)}).encode())
+        return self._ask(_fields(request))
 
-    async def _ask(self, body: bytes) -> str | list[ToolCall] | None:
+    async def _ask(self, fields: dict[str, Any]) -> str | list[ToolCall] | None:
         if not self._places.acquire(blocking=False):
             raise EndpointError("Too many calls are already waiting for the endpoint.")
         try:
-            return _read_answer(await self._post(body))
-        except httpx.HTTPError as error:
-            raise EndpointConnectionError(f"The call failed: {type(error).__name__}.") from None
+            # A client belongs to one event loop, and each sync `ask` has a loop of its own.
+            async with (
+                self._client() as client,
+                client.chat.completions.with_streaming_response.create(
+                    model=self.__name__, extra_headers=self._headers(client), **fields
+                ) as response,
+            ):
+                reply = bytearray()
+                async for chunk in response.http_response.aiter_raw():
+                    reply += chunk
+                    if len(reply) > _MOST_REPLY_BYTES:
+                        raise EndpointError(f"The reply is over {_MOST_REPLY_BYTES:,} bytes.")
+            return _read_answer(reply)
         finally:
             self._places.release()
 
-    async def _post(self, body: bytes) -> bytearray:
-        # A client belongs to one event loop, and each sync `ask` has a loop of its own.
-        async with (
-            httpx.AsyncClient(verify=self._certificates, timeout=None) as client,
-            client.stream("POST", self._url, content=body, headers=self._headers) as response,
-        ):
-            if (status := response.status_code) != 200:
-                raise EndpointError(f"The endpoint gave HTTP {status}.", status)
-            reply = bytearray()
-            async for chunk in response.aiter_raw():
-                reply += chunk
-                if len(reply) > _MOST_REPLY_BYTES:
-                    raise EndpointError(f"The reply is over {_MOST_REPLY_BYTES:,} bytes.")
-            return reply
+    def _client(self) -> "AsyncOpenAI":
+        import openai
+
+        return openai.AsyncOpenAI(
+            base_url=str(self._url.copy_with(query=None)),
+            default_query=dict(self._url.params),
+            api_key="unused",
+            max_retries=0,
+            timeout=None,
+            http_client=openai.DefaultAsyncHttpxClient(
+                verify=self._certificates,
+                follow_redirects=False,
+                event_hooks={"response": [_leave_errors_unread]},
+            ),
+        )
+
+    def _headers(self, client: "AsyncOpenAI") -> dict[str, Any]:
+        """None of the client's own, which it fills from OPENAI_* variables meant for OpenAI."""
+        from openai import omit
+
+        return dict.fromkeys((name.lower() for name in client.default_headers), omit) | {
+            "accept": "application/json",
+            "accept-encoding": "identity",
+            "content-type": "application/json",
+            "user-agent": "vauq-guard",
+            "authorization": f"Bearer {self._key}" if self._key else omit,
+        }
+
+
+async def _leave_errors_unread(response: Any) -> None:
+    """An error's body has no size limit, and may quote the request."""
+    if not response.is_success:
+        await response.aclose()
 
 
 def data_uri(picture: Image.Image) -> str:
@@ -114,21 +144,26 @@ def _messages(request: Request) -> Iterator[dict[str, Any]]:
         yield {"role": "system", "content": request.system}
     question = Turn(role="user", text=request.question, images=request.images)
     waiting: list[str] = []
-    from_tools: list[Any] = []
+    # OpenAI takes pictures only from the user, and nothing between calls and their results.
+    held_back: list[Any] = []
     for turn in (*request.history, question, *request.tool_turns):
-        if turn.role == "tool" and waiting:
-            yield {"role": "tool", "tool_call_id": waiting.pop(0), "content": turn.text}
-            from_tools += turn.images
-            if from_tools and not waiting:  # OpenAI takes pictures only from the user
-                yield {"role": "user", "content": _content("The tools returned:", from_tools)}
-                from_tools = []
-        elif turn.tool_calls:
+        is_result = turn.role == "tool" and bool(waiting)
+        if held_back and not is_result:
+            yield {"role": "user", "content": _content(_HELD_BACK, held_back)}
+            held_back = []
+        if turn.role == "assistant":
             calls = list(map(call_to_wire, turn.tool_calls))
             waiting = [call["id"] for call in calls]
-            yield {"role": "assistant", "content": turn.text or None, "tool_calls": calls}
+            called = {"content": turn.text or None, "tool_calls": calls} if calls else {}
+            yield {"role": "assistant", "content": turn.text, **called}
+            held_back += turn.images
+        elif is_result:
+            yield {"role": "tool", "tool_call_id": waiting.pop(0), "content": turn.text}
+            held_back += turn.images
         else:
-            role = "user" if turn.role == "tool" else turn.role
-            yield {"role": role, "content": _content(turn.text, list(turn.images))}
+            yield {"role": "user", "content": _content(turn.text, list(turn.images))}
+    if held_back:
+        yield {"role": "user", "content": _content(_HELD_BACK, held_back)}
 
 
 def _content(text: str, images: list[Any]) -> object:
@@ -140,24 +175,24 @@ def _content(text: str, images: list[Any]) -> object:
 
 def _read_answer(reply: bytearray) -> str | list[ToolCall] | None:
     try:
-        choice = json.loads(reply)["choices"][0]
-        message = choice["message"]
-        if message.get("refusal") or choice.get("finish_reason") == "content_filter":
+        # This parser refuses a lone surrogate, where the client's own takes any reply unchecked.
+        whole = from_json(reply)
+        choice = whole["choices"][0]
+        message, ending = choice["message"], (choice.get("finish_reason") or "").lower()
+        if message.get("refusal") or ending == "content_filter":
             return None
-        if choice.get("finish_reason") == "length":
-            raise EndpointError("The answer was cut off at the token limit.")
+        if ending not in _GOOD_ENDINGS or whole.get("error") or choice.get("error"):
+            raise EndpointError("The answer was cut off, or ended in a failure.")
         calls = [
             ToolCall(
                 name=call["function"]["name"],
-                arguments=json.loads(call["function"]["arguments"] or "{}"),
+                arguments=from_json(call["function"]["arguments"] or "{}"),
                 id=call.get("id"),
             )
             for call in message.get("tool_calls") or ()
         ]
-        text: str = message.get("content") or ""
-        # No reply of ours could hold a NaN or a lone surrogate.
-        sent_on = [text.strip(), *(call.model_dump() for call in calls)]
-        json.dumps(sent_on, allow_nan=False, ensure_ascii=False).encode()
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, InputError):
-        raise EndpointError("The reply is not a chat completion.") from None
-    return calls or text
+        if isinstance(text := message.get("content") or "", str):
+            return calls or text
+    except (ValueError, LookupError, TypeError, AttributeError, InputError):
+        pass
+    raise EndpointError("The reply is not a chat completion.")

@@ -1,11 +1,13 @@
 """The body of a chat completion request, as OpenAI defines it."""
 
 import itertools
-from typing import Annotated, Any, Literal
+import json
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import from_json
 
+from vauq_serve.dialects import as_part, holds_content, holds_media
 from vauq_serve.errors import ApiError, bad_value
 
 # Parsed, a 3-byte "{}," takes 70 bytes. Text has under 200,000 commas, and base64 has none.
@@ -32,6 +34,29 @@ class _Open(_Closed):
     model_config = ConfigDict(extra="ignore")
 
 
+class _Prompted(_Closed):
+    """Unknown keys are dropped, except those that hold content, which are refused."""
+
+    _is_content: ClassVar[Any] = staticmethod(holds_content)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_markers(cls, fields: object) -> object:
+        if not isinstance(fields, dict):
+            return fields
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        kept = {k: v for k, v in fields.items() if k in known or cls._is_content(k, v)}
+        if isinstance(parts := kept.get("content"), list):
+            kept["content"] = [as_part(part, fields) for part in parts]
+        return kept
+
+
+class _Decorated(_Prompted):
+    """Libraries store much beside a model's words, so only a key that names media is refused."""
+
+    _is_content: ClassVar[Any] = staticmethod(holds_media)
+
+
 class ImageUrl(_Open):
     url: str
     detail: str = "auto"
@@ -41,22 +66,22 @@ class File(_Open):
     file_data: str
 
 
-class TextPart(_Open):
+class TextPart(_Decorated):
     type: Literal["text"]
     text: str
 
 
-class RefusalPart(_Open):
+class RefusalPart(_Decorated):
     type: Literal["refusal"]
     text: str = Field(alias="refusal")
 
 
-class ImagePart(_Open):
+class ImagePart(_Decorated):
     type: Literal["image_url"]
     image_url: Annotated[ImageUrl, BeforeValidator(lambda v: {"url": v} if type(v) is str else v)]
 
 
-class FilePart(_Open):
+class FilePart(_Decorated):
     type: Literal["file"]
     file: File
 
@@ -71,7 +96,7 @@ _Content = Annotated[
 
 class CalledFunction(_Open):
     name: str
-    arguments: str
+    arguments: str | dict[str, Any] = ""
 
 
 class Call(_Open):
@@ -80,27 +105,24 @@ class Call(_Open):
     function: CalledFunction
 
 
-class Prompt(_Closed):
-    """Closed, so that a picture under a key of another API is an error and is not dropped."""
-
+class Prompt(_Prompted):
     role: Literal["system", "developer", "user"]
     content: _Content
     name: str = ""
 
 
-class ToolResult(_Closed):
+class ToolResult(_Prompted):
     role: Literal["tool"]
-    content: _Content
+    content: _Content = []
     tool_call_id: str
     name: str = ""
 
 
-class Answer(_Open):
+class Answer(_Decorated):
     role: Literal["assistant"]
     content: _Content = []
     refusal: str = ""
     tool_calls: list[Call] = Field([], fail_fast=True)
-    audio: None = None
     function_call: None = None
 
 
@@ -158,7 +180,9 @@ def read_chat(body: bytes | bytearray) -> Chat:
     if sum(map(body.count, (b",", b"[", b"{"))) > _MOST_VALUES:
         raise ApiError(400, "invalid_json", f"The body has over {_MOST_VALUES:,} JSON values.")
     try:
-        fields = from_json(body, allow_inf_nan=False, cache_strings="keys")
+        encoding = json.detect_encoding(body)  # Windows tools write a byte-order mark
+        text = body if encoding == "utf-8" else body.decode(encoding)
+        fields = from_json(text, allow_inf_nan=False, cache_strings="keys")
     except ValueError as error:
         raise ApiError(400, "invalid_json", f"The body is not valid JSON: {error}.") from None
     if not isinstance(fields, dict):

@@ -3,7 +3,7 @@
 import pytest
 from fastapi import FastAPI, Response
 
-from tests.serve.harness import CHAT, asking, error_of, hosted
+from tests.serve.harness import CHAT, RULES, asking, error_of, hosted
 from vauq_guard import InputError
 
 PRIVATE = [("POST", CHAT), ("POST", "/explain"), ("POST", "/reload"), ("GET", "/metrics")]
@@ -72,6 +72,21 @@ def test_files_are_read_only_from_allowed_folders(start, photo, tmp_path):
         assert opened.ask(url=name).status_code == 200
     outside = (photo, photo.as_uri(), link, allowed / ".." / photo.name, tmp_path / "absent", "a\0")
     assert len({error_of(opened.ask(url=str(name)), 400)["message"] for name in outside}) == 1
+
+
+def test_errors_tell_the_log_alone_where_the_servers_files_are(start, tmp_path, photo, caplog):
+    (policy := tmp_path / "policy.yaml").write_text(RULES)
+    client = start(allowed_folders=[tmp_path], api_key="key", policy_file=policy)
+    (tmp_path / "cut.png").write_bytes(photo.read_bytes()[:500])
+    for name in ("absent.png", "policy.yaml", "."):
+        message = error_of(client.ask(url=str(tmp_path / name)), 400)["message"]
+        assert "messages[0].content[0]" in message
+        assert tmp_path.name not in message
+    assert str(tmp_path / "absent.png") in caplog.text
+    assert tmp_path.name not in client.post("/explain", json=asking(url=f"{tmp_path}/cut.png")).text
+    policy.unlink()
+    policy.mkdir()
+    assert tmp_path.name not in error_of(client.post("/reload"), 400)["message"]
 
 
 def test_urls_are_fetched_only_where_the_guard_allows_it(start, photo):

@@ -35,7 +35,7 @@ def launch(tmp_path):
                 cwd=tmp_path,
                 env={
                     **os.environ,
-                    "PYTHONPATH": str(ROOT),
+                    "PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "integrations"))),
                     **({"VAUQ_API_KEY": key} if key else {}),
                 },
                 stderr=output,

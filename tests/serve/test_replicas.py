@@ -32,8 +32,8 @@ def scripted(folder):
     policy = POLICY
 
     def script(prompt):
-        with (folder / f"{os.getpid()}.attempts").open("a") as looks:
-            looks.write(f"{prompt.question}\n")
+        with (folder / f"{os.getpid()}.attempts").open("a") as attempts:
+            attempts.write(f"{prompt.question}\n")
         while (folder / "hold").exists():
             time.sleep(0.02)
         entropy = {"crop": 0 if prompt.second_look else 1, "escalate": 2, "refuse": 3}
@@ -82,11 +82,11 @@ def test_replicas_equal_one_process_also_when_one_is_killed(cluster, tmp_path):
 
     with ThreadPoolExecutor(len(QUESTIONS)) as pool:
         replies = list(pool.map(client.ask, QUESTIONS[:8]))
-        for looks in folder.glob("*.attempts"):
-            looks.unlink()
+        for attempts in folder.glob("*.attempts"):
+            attempts.unlink()
         (folder / "hold").touch()
         later = pool.map(client.ask, QUESTIONS[8:])
-        until(lambda: len(list(folder.glob("*.attempts"))) == 2)  # both are in the middle of a look
+        until(lambda: len(list(folder.glob("*.attempts"))) == 2)  # both are mid-attempt
         until(lambda: client.metric("vauq_waiting") == len(QUESTIONS) - 8)
         os.kill(int(next(folder.glob("*.attempts")).stem), signal.SIGKILL)
         (folder / "hold").unlink()

@@ -77,6 +77,43 @@ def test_every_part_of_a_conversation_arrives():
     assert (request.stop, request.max_tokens, request.task) == (("END",), 9, "OC")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_changes_nothing(encoding):
+    assert read(json.dumps(EVERYTHING).encode(encoding)) == read(EVERYTHING)
+
+
+@pytest.mark.parametrize("arguments", ['{"city": "Par', "[]", "null", '{"a": NaN}', "", None, {}])
+def test_a_call_with_broken_arguments_does_not_end_a_conversation(arguments):
+    _, request = read({"messages": [USER, calling("1", arguments=arguments), result("1"), USER]})
+    (call,) = request.history[1].tool_calls
+    assert (call.name, call.arguments, request.history[2].text) == ("f1", {}, "done")
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "thinking", "thinking": "Hm.", "signature": "x"},
+        {"type": "redacted_thinking", "data": "x"},
+        {"type": "reasoning", "id": "r", "summary": [{"text": "Hm."}]},
+        {"type": "non_standard", "value": {"cachePoint": {"type": "default"}}},
+        {"reasoningContent": {"reasoningText": {"text": "Hm."}}},
+        {"text": "Hm.", "thought": True},
+        {"type": "step-start"},
+        {"type": "tool_use", "id": "1", "name": "f1", "input": {}},
+    ],
+)
+def test_another_providers_notes_and_markers_change_nothing(block):
+    marker = {"cache_control": {"type": "ephemeral"}}
+    said = [block, {"type": "output_text", "text": "So.", **marker}]
+    marked = [
+        USER | marker | {"id": "m1", "tool_calls": []},
+        calling("1") | {"content": said, "reasoning_content": "Hm."},
+        result("1") | marker | {"status": "success", "is_error": False},
+    ]
+    plain = [USER, calling("1") | {"content": "So."}, result("1")]
+    assert read({"messages": marked}) == read({"messages": plain})
+
+
 def test_tool_choices():
     tools = [function("auto"), function("other")]
     assert read(asking(tools=tools, tool_choice="none"))[1].tools == ()
@@ -118,7 +155,13 @@ def test_a_pictures_detail_is_said_to_be_ignored():
         ({"messages": [USER, calling("1"), USER]}, "messages"),
         ({"messages": [USER, result("1")]}, "messages[1].tool_call_id"),
         ({"messages": [USER, calling("1", "1")]}, "messages[1].tool_calls"),
-        ({"messages": [USER, calling("1", arguments="[]"), result("1")]}, "messages[1].tool_calls"),
+        (saying({"type": "image", "source": {"data": BLOB}}), "messages[0].content[0]"),
+        (saying({"inline_data": {"data": BLOB}}), "messages[0].content[0]"),
+        (saying({"type": "image"}), "messages[0].content[0]"),
+        (saying({"type": "item_reference", "id": "7"}), "messages[0].content[0]"),
+        (saying({"type": "tool_result", "content": "9"}), "messages[0].content[0]"),
+        (saying({"type": "text", "text": "", "image": BLOB}), "messages[0].content[0].image"),
+        ({"messages": [{"role": "assistant", "images": [BLOB]}, USER]}, "messages[0].images"),
         (saying({"type": "input_audio", "data": BLOB}), "messages[0].content[0]"),
         (saying({"type": "text", "text": [BLOB]}), "messages[0].content[0].text"),
         (saying({"type": "image_url", "image_url": {}}), "messages[0].content[0].image_url.url"),
@@ -141,7 +184,7 @@ def test_a_bad_field_is_named_and_not_repeated(change, param):
     assert len(str(caught.value)) < 200
 
 
-def test_errors_have_openais_shape_over_http(server):
+def test_errors_have_openais_format_over_http(server):
     assert error_of(server.get("/v1/responses"), 404)["code"] == "not_found"
     assert error_of(wrong := server.get(CHAT), 405)["type"] == "invalid_request_error"
     assert wrong.headers["allow"] == "POST"

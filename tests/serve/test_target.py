@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -11,10 +12,23 @@ from fastapi import FastAPI, Response
 from fastapi import Request as HttpRequest
 
 from tests.samples import noise
-from tests.serve.harness import CHAT, DRAFT, POLICY, REFUSAL, RULES, by_question, hosted, until
+from tests.serve.harness import (
+    CHAT,
+    DRAFT,
+    POLICY,
+    REFUSAL,
+    RULES,
+    Client,
+    by_question,
+    hosted,
+    until,
+)
 from vauq_guard import Guard, InputError, Policy, Request, Tool, ToolCall, Turn
 from vauq_guard.testing import Reply, ScriptedRunner
 from vauq_serve import OpenAITarget
+from vauq_serve.options import Options
+from vauq_serve.process import _listening
+from vauq_serve.service import Service
 
 
 def escalating(target, script=by_question):
@@ -22,16 +36,16 @@ def escalating(target, script=by_question):
 
 
 @contextmanager
-def endpoint(*replies):
+def endpoint(*replies, query="", **options):
     app, bodies, remaining = FastAPI(), [], iter(replies)
 
     @app.post(CHAT)
     async def answer(http: HttpRequest):
-        bodies.append(await http.json())
+        bodies.append(await http.json() | {"headers": dict(http.headers), "url": http.url})
         return next(remaining)
 
     with hosted(app) as client:
-        yield OpenAITarget(client.v1, "large"), bodies
+        yield OpenAITarget(client.v1 + query, "large", **options), bodies
 
 
 def saying(finish="stop", **message):
@@ -75,6 +89,50 @@ def test_a_busy_endpoint_is_tried_again_and_never_sees_the_draft():
     assert DRAFT not in str(bodies)
 
 
+@pytest.mark.parametrize("key", [None, "own"])
+def test_nothing_from_the_environment_reaches_the_endpoint(monkeypatch, key):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "AMBIENT")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: AMBIENT\nAuthorization: AMBIENT")
+    with endpoint(saying(None, content="Yes."), query="?v=1", api_key=key) as (target, bodies):
+        assert escalating(target).ask(noise(), "escalate").answer == "Yes."
+    assert "AMBIENT" not in str(bodies)
+    assert bodies[0]["headers"].get("authorization") == (key and "Bearer own")
+    assert bodies[0]["url"].query == "v=1"
+
+
+def test_the_policy_counts_the_attempts_and_retry_after_is_heeded():
+    busy = Response(status_code=429, headers={"Retry-After": "3600"})
+    with endpoint(busy, busy) as (target, bodies):
+        assert "HTTP 429" in escalating(target).ask(noise(), "escalate").reason
+    assert len(bodies) == 1
+
+
+def test_only_the_users_messages_hold_pictures():
+    calling = Turn(role="assistant", tool_calls=[ToolCall(name="f")] * 2, image=noise(1))
+    turns = [calling, Turn(role="tool", image=noise(2)), Turn(role="tool", text="two")]
+    with endpoint(saying(content="Yes.")) as (target, bodies):
+        escalating(target).ask(Request(question="escalate", tool_turns=turns))
+    found = [(own["role"], str(own).count("data:image")) for own in bodies[0]["messages"]]
+    assert found == [("user", 0), ("assistant", 0), ("tool", 0), ("tool", 0), ("user", 2)]
+
+
+def test_a_task_that_exits_does_not_stop_the_server():
+    async def leave():
+        sys.exit(1)
+
+    async def target(request):
+        await asyncio.gather(leave())
+
+    service = Service(Options())
+    service.start(escalating(target))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with _listening(service, "127.0.0.1", port), Client(port) as client:
+        assert "SystemExit" in client.ask("escalate").json()["vauq"]["reason"]
+        assert client.ask().status_code == 200
+
+
 def test_an_endpoint_that_is_down_is_tried_again_and_its_address_is_not_told():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -88,7 +146,7 @@ def test_a_bad_reply_is_no_answer_and_is_not_repeated():
     def calling(arguments):
         return saying(tool_calls=[{"function": {"name": "f", "arguments": arguments}}])
 
-    cases = [
+    faults = [
         (Response("ECHO", 400), "HTTP 400"),
         (Response(None, 307, {"Location": CHAT}), "HTTP 307"),
         (Response("<html>ECHO"), "not a chat completion"),
@@ -98,12 +156,15 @@ def test_a_bad_reply_is_no_answer_and_is_not_repeated():
         (saying(content=["ECHO"]), "not a chat completion"),
         (saying(content="ECHO\ud800"), "not a chat completion"),
         (saying("length", content="ECHO"), "cut off"),
+        (saying("abort", content="ECHO"), "failure"),
+        (saying("error", content="ECHO"), "failure"),
+        (saying("unheard of", content="ECHO"), "failure"),
         (saying("content_filter", content="ECHO"), "no answer"),
         (calling("{ECHO"), "not a chat completion"),
         (calling('{"ECHO": NaN}'), "not a chat completion"),
     ]
-    with endpoint(*(reply for reply, _ in cases)) as (target, _), escalating(target) as guard:
-        for _, cause in cases:
+    with endpoint(*(reply for reply, _ in faults)) as (target, _), escalating(target) as guard:
+        for _, cause in faults:
             result = guard.ask(noise(), "escalate")
             assert (result.answer, result.tool_calls) == (None, ())
             assert cause in result.reason
@@ -128,7 +189,7 @@ def test_a_target_that_hangs_holds_up_nothing_else(start, held):
         assert "Too many calls" in small.ask("escalate").json()["vauq"]["reason"]
         held.released.set()
         assert waiting.result().status_code == 200
-    assert "Too many calls" not in small.ask("escalate").json()["vauq"]["reason"]
+    assert "large gave no answer" in small.ask("escalate").json()["vauq"]["reason"]
 
 
 @pytest.mark.parametrize(
