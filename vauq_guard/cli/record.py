@@ -16,13 +16,15 @@ from vauq_guard.errors import InputError
 from vauq_guard.lens.graders import Judge
 from vauq_guard.lens.graders.diagnosis import label_warnings
 from vauq_guard.lens.recording import recorder as recording
-from vauq_guard.lens.recording.replay import NO_TASK
+from vauq_guard.lens.recording.observe import named_task
 from vauq_guard.lens.recording.trace import Entry, SuiteSource, Trace
 from vauq_guard.lens.suites import Suite, coco_suite, draw_suite, read_suite
+from vauq_guard.lens.units import NO_TASK
 from vauq_guard.limits import FEATURE_CACHE_BYTES
 from vauq_guard.policy.default import calibrated_preset
 from vauq_guard.policy.schema import Policy
 from vauq_guard.runner.protocol import Runner
+from vauq_guard.scoring.groups import GROUPS
 from vauq_guard.storage.journal import open_journal
 
 _Images = Annotated[Path | None, typer.Option(help="The folder that holds the pictures.")]
@@ -64,7 +66,9 @@ def record(
     policy: options.PolicyName = None,
     second_look: Annotated[
         list[str] | None,
-        typer.Option(metavar="TASK", help="Record the crop for these tasks alone, or 'none'."),
+        typer.Option(
+            metavar="TASK", help="Record the crop for these tasks or groups alone, or 'none'."
+        ),
     ] = None,
     own_mask: Annotated[
         bool, typer.Option("--own-mask", help="Record the policy's mask alone, in half the time.")
@@ -94,7 +98,7 @@ def record(
         identity, batch_size = host.inspect(lambda runner: (runner.identity, runner.batch_size))
         rules = rules or calibrated_preset(identity) or Policy.load("balanced")
         cropped = set(second_look or [*rules.tasks, NO_TASK]) - {"none"}
-        for name in cropped - {NO_TASK}:
+        for name in cropped - {NO_TASK, *GROUPS}:
             rules.settings_for(name)
         _note_routing(items, rules)
         header = recording.make_header(identity, rules, source, len(items.items), own_mask)
@@ -180,9 +184,12 @@ def _note_labels(items: Suite) -> None:
 
 
 def _note_routing(items: Suite, policy: Policy) -> None:
-    routed = Counter(policy.route(item.question) or NO_TASK for item in items.items)
+    tasks = [named_task(policy, item) or policy.route(item.question) for item in items.items]
+    routed = Counter(task or NO_TASK for task in tasks)
     note("Routed to " + ", ".join(f"{task} {count}" for task, count in routed.most_common()) + ".")
-    astray = sum(i.task is not None and i.task != policy.route(i.question) for i in items.items)
+    # Beside groups, a label that is no task of the policy is only for reading the results.
+    labels = (i.task if i.task in policy.tasks or not policy.groups else None for i in items.items)
+    astray = sum(label not in (None, task) for label, task in zip(labels, tasks, strict=True))
     if astray:
         note(
             f"{astray} questions are routed to another task than their label names. Certificates "

@@ -1,7 +1,7 @@
 """What a policy may say. The docstrings are the descriptions in the JSON Schema."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from vauq_guard import limits
+from vauq_guard.errors import suggest
 from vauq_guard.scoring.draft import answer_key
 from vauq_guard.scoring.groups import Group
 from vauq_guard.scoring.signals import SIGNALS
@@ -30,10 +31,6 @@ Words = Annotated[StrictStr, Field(pattern=r"\S")]
 _DecideOn = Annotated[Literal["answer", "worst_sentence"], _ANY_CASE]
 _OnTruncated = Annotated[Literal["refuse", "escalate", "score"], _ANY_CASE]
 Bounds = Mapping[str, tuple[float | None, float | None]]
-if TYPE_CHECKING:
-    _Signal = str
-else:
-    _Signal = Literal[tuple(SIGNALS)]
 
 
 class _Section(BaseModel):
@@ -78,11 +75,19 @@ class RiskModel(_Section):
     """The log odds that an answer is wrong: the bias, its weighted signals, and its offset."""
 
     bias: _Number
-    weights: dict[_Signal, _Number] = {}
+    weights: dict[StrictStr, _Number] = {}
+    """By the signal's name."""
     probe: _Number = 0.0
     """The weight of the policy's probe of hidden states."""
     answers: dict[StrictStr, _Number] = {}
     """Offsets for answers that come often, in lower case and without punctuation."""
+
+    @field_validator("weights")
+    @classmethod
+    def _known_signals(cls, weights: dict[str, float]) -> dict[str, float]:
+        for name in weights.keys() - SIGNALS.keys():
+            raise ValueError(f"there is no signal '{name}'. {suggest(name, SIGNALS)}".rstrip("."))
+        return weights
 
     @field_validator("answers")
     @classmethod

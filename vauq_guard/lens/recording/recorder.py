@@ -68,7 +68,9 @@ class Observer:
     def has_covered(self, entry: Entry, item: Item) -> bool:
         if not entry.attempts or entry.request != request_digest(item):
             return False
-        cropped = entry.attempts[0].is_scored and self.wants_crop(entry.routed)
+        cropped = entry.attempts[0].is_scored and any(
+            map(self.wants_crop, {entry.routed, entry.group or entry.routed})
+        )
         return len(entry.attempts) > cropped and len(entry.samples) >= votes_for(item, self.votes)
 
 
@@ -137,7 +139,7 @@ def graded(
         update={
             "attempts": tuple(attempts),
             "vote": grade_vote(item, entry.samples, **how(entry.vote)) if entry.samples else None,
-            **{name: getattr(entry, name) for name in ("grid", "samples", "error")},
+            **{name: getattr(entry, name) for name in ("group", "grid", "samples", "error")},
         }
     )
 
@@ -221,5 +223,6 @@ def as_line(record: Header | Entry) -> Line:
 def _setup(header: Header) -> object:
     """All that determines the recorded values. Rules do not."""
     settings = map(header.policy.settings_for, (*header.policy.tasks, None))
-    asked = [(own.prompt, own.look) for own in settings]
-    return header.model.weights, header.model.precision, header.routes, header.masks, asked
+    asked = [(own.prompt, own.look, bool(own.premise), bool(own.claims)) for own in settings]
+    model, has_states = header.model, bool(header.policy.groups)
+    return model.weights, model.precision, header.routes, header.masks, asked, has_states

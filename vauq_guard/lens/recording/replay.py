@@ -6,7 +6,8 @@ from functools import cache
 from typing import Self
 
 from vauq_guard.errors import InputError
-from vauq_guard.lens.recording.trace import EXPLANATION, Entry, RecordedAttempt, Trace
+from vauq_guard.lens.recording.trace import Entry, RecordedAttempt, Trace
+from vauq_guard.lens.suites.items import EXPLANATION
 from vauq_guard.lens.units import NO_TASK, Unit
 from vauq_guard.pipeline.loop import run_loop
 from vauq_guard.pipeline.state import LoopState

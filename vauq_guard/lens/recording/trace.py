@@ -30,8 +30,6 @@ from vauq_guard.scoring.signals import SIGNALS, signal_value
 from vauq_guard.types import Box
 
 VERSION = 1
-EXPLANATION = "explanation"
-"""The task label of requests that must not get a brief answer. They need no other label."""
 _DECIMALS = 5
 
 

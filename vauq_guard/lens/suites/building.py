@@ -8,7 +8,7 @@ from dataclasses import replace
 from vauq_guard.errors import InputError
 from vauq_guard.lens.suites import values
 from vauq_guard.lens.suites.boxes import read_boxes
-from vauq_guard.lens.suites.items import Item
+from vauq_guard.lens.suites.items import EXPLANATION, Item
 from vauq_guard.lens.suites.pictures import PictureFinder
 from vauq_guard.lens.suites.questions import may_want_yes_no, wants_yes_no
 from vauq_guard.lens.suites.rows import Cells, Problems, Row, brief, is_blank
@@ -32,7 +32,7 @@ def read_item(
     given = [cells.get("answer"), cells.get("answers")]
     answers = [text for cell in given for text in values.read_answers(cell, in_table=in_table)]
     boxes = read_boxes(cells.get("boxes"), found.size)
-    if boxes is None and not answers and needs_labels:
+    if boxes is None and not answers and needs_labels and task != EXPLANATION:
         marker = next(filter(None, (str(cell or "").strip() for cell in given)), None)
         raise InputError(
             "The row has no 'answer' and no 'boxes'. "

@@ -16,6 +16,9 @@ TIERS: dict[str, str] = {
     **dict.fromkeys(("SRC", "SKI"), "reasoning"),
 }
 
+EXPLANATION = "explanation"
+"""The task label of requests that must not get a brief answer. They need no answers."""
+
 
 @dataclass(frozen=True)
 class Item:

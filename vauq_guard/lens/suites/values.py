@@ -9,12 +9,13 @@ from datetime import date, time
 from decimal import Decimal
 
 from vauq_guard.errors import InputError, suggest
-from vauq_guard.lens.suites.items import SPLITS, TASKS, Split
+from vauq_guard.lens.suites.items import EXPLANATION, SPLITS, TASKS, Split
 from vauq_guard.lens.suites.json_rows import parse_json
 from vauq_guard.lens.suites.rows import brief, column_name, is_blank
 
 _TASKS_BY_NAME = {
     **{task.casefold(): task for task in TASKS},
+    EXPLANATION: EXPLANATION,
     "object_counting": "OC",
     "object_existence": "OE",
     "object_existence_determination": "OE",

@@ -81,7 +81,7 @@ class Decoder:
         if model_type not in _KNOWN_TYPES:
             raise ModelError(
                 f"The language model '{model_type}' is not supported. The known ones are "
-                f"{', '.join(_KNOWN_TYPES)}. To add one, see docs/adding-a-family.md."
+                f"{', '.join(_KNOWN_TYPES)}. To add one, see docs/runners.md."
             )
         _warn_of_skipped_hooks(model, text)
         self._embedding = model.get_input_embeddings()

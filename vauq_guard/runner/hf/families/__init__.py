@@ -1,4 +1,4 @@
-"""The model families. docs/adding-a-family.md says how to write one."""
+"""The model families. docs/runners.md says how to write one."""
 
 from vauq_guard.errors import ModelError
 from vauq_guard.runner.hf.families.base import Family
@@ -19,5 +19,5 @@ def family_of(model_type: str) -> type[Family]:
     known = "; ".join(f"{family.title} ({', '.join(family.model_types)})" for family in FAMILIES)
     raise ModelError(
         f"The architecture '{model_type}' is not supported. The known ones are {known}. "
-        "To add one, see docs/adding-a-family.md in vauq-guard's repository."
+        "To add one, see docs/runners.md in vauq-guard's repository."
     )
