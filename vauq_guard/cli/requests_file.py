@@ -1,6 +1,7 @@
 """The JSON Lines file that `run` reads."""
 
 import difflib
+import io
 import json
 import re
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 
 from vauq_guard.errors import InputError
 from vauq_guard.lens.suites.json_rows import without_repeats
-from vauq_guard.types import Request
+from vauq_guard.types import ImageSource, Request
 
 Id = str | int
 
@@ -25,22 +26,32 @@ class RequestLine:
     """None where the line has no id of its own, or repeats another line's."""
     request: Request | InputError
 
+    @property
+    def pictures(self) -> tuple[ImageSource, ...]:
+        if isinstance(self.request, InputError):
+            return ()
+        earlier = (image for turn in self.request.history for image in turn.images)
+        return (*earlier, *self.request.images)
+
 
 def read_requests(path: Path) -> list[RequestLine]:
     """A bad line holds its error, and does not stop the rest."""
     lines: list[RequestLine] = []
     first_lines: dict[Id, int] = {}
     try:
-        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        with path.open("rb") as raw:
+            file = io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), "surrogateescape")
             for number, text in enumerate(iter(lambda: file.readline(_LONGEST_LINE + 1), ""), 1):
                 if "\0" in text:
-                    raise InputError(f"Cannot read {path}: it is not text in UTF-8.")
+                    raise UnicodeError
                 if len(text) > _LONGEST_LINE:
                     raise InputError(
                         f"{path}:{number}: the limit of a line is {_LONGEST_LINE:,} characters."
                     )
-                if text.strip():
+                if text := text.strip().removeprefix("\ufeff"):  # joined files have several marks
                     lines.append(_read_line(text, number, path, first_lines))
+    except UnicodeError:
+        raise InputError(f"Cannot read {path}: it is not text in UTF-8 or UTF-16.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     return lines
@@ -66,7 +77,7 @@ def _fields(text: str) -> dict[str, Any]:
         text.encode()
         fields = json.loads(text, object_pairs_hook=without_repeats)
     except UnicodeEncodeError:
-        raise InputError("It is not text in UTF-8.") from None
+        raise InputError("It is not text in UTF-8 or UTF-16.") from None
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", "it is too long or too deep")
         raise InputError(f"It is not one JSON object on one line: {cause}.") from None
