@@ -5,16 +5,36 @@ from typing import Any
 
 from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_tool
 from pydantic import BaseModel
+from pydantic.errors import PydanticUserError
+from pydantic.json_schema import GenerateJsonSchema
 
 from vauq_guard import InputError, Tool
 
 _CHOICES = {None: "auto", False: "auto", True: "any", "required": "any"}
 
 
+class _WithDecimalDigits(GenerateJsonSchema):
+    """Pydantic's own schema for a Decimal admits answers that the class refuses, like "$5"."""
+
+    def decimal_schema(self, schema: Any) -> dict[str, Any]:
+        number, _ = super().decimal_schema(schema)["anyOf"]
+        digits, places = schema.get("max_digits"), schema.get("decimal_places")
+        whole = None if digits is None else digits - (places or 0)
+        if places is not None:
+            number.setdefault("multipleOf", float(f"1e-{places}"))
+        if whole is not None:
+            number.setdefault("exclusiveMinimum", -(10**whole))
+            number.setdefault("exclusiveMaximum", 10**whole)
+        before = "0" if whole == 0 else rf"\d{{1,{whole or ''}}}"
+        after = r"\d*" if places is None else rf"\d{{0,{places}}}0*"
+        pattern = rf"^[+-]?{before}(\.{after})?$"
+        return {"anyOf": [number, {"type": "string", "pattern": pattern}]}
+
+
 def openai_tool(tool: Any) -> dict[str, Any]:
     try:
         converted = convert_to_openai_tool(tool)
-    except (ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, KeyError, PydanticUserError) as error:
         raise InputError(f"Cannot read a tool or a schema. {error}") from error
     if "name" not in converted.get("function", ()):
         raise InputError(
@@ -53,7 +73,10 @@ def output_schema_of(form: Any) -> dict[str, Any] | None:
     if form == {"type": "json_object"}:
         return {"type": "object"}
     if isinstance(form, type) and issubclass(form, BaseModel):
-        return form.model_json_schema()
+        try:
+            return form.model_json_schema(schema_generator=_WithDecimalDigits)
+        except PydanticUserError as error:
+            raise InputError(f"{form.__name__} has no JSON Schema. {error.message}") from error
     if isinstance(form, Mapping):
         form = form.get("json_schema", form)
         if "name" in form and "schema" in form:

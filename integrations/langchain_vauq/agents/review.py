@@ -1,12 +1,14 @@
-"""Escalation to a person, in the shapes of LangChain's human-in-the-loop middleware."""
+"""Escalation to a person, in the formats of LangChain's human-in-the-loop middleware."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from typing import Annotated, Any
 
-from jsonschema import Draft202012Validator
+import regex
+from jsonschema import Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
 from langchain.agents.middleware.human_in_the_loop import HITLResponse
 from langgraph.types import interrupt
@@ -117,7 +119,7 @@ def _problem(action: Any, kind: str, formats: Formats) -> str | None:
         return "the agent has no tool of that name"
     try:
         # The empty registry fetches no remote $ref.
-        validator = Draft202012Validator(_in_decimals(schema), registry=Registry())
+        validator = _Validator(_in_decimals(schema), registry=Registry())
         if error := best_match(validator.iter_errors(_in_decimals(action["args"]))):
             rule = "/".join(map(str, error.schema_path))
             return f"its args break the rule '{rule}' of args_schema"
@@ -126,6 +128,16 @@ def _problem(action: Any, kind: str, formats: Formats) -> str | None:
     except (ValueError, TypeError):
         return "its args are not JSON that the response format accepts"
     return None
+
+
+def _pattern(_: object, pattern: str, text: object, __: object) -> Iterator[ValidationError]:
+    """Pydantic's patterns may hold Unicode classes, which Python's own engine cannot read."""
+    if isinstance(text, str) and not regex.search(pattern, text):
+        yield ValidationError("pattern")
+
+
+_extend: Any = validators.extend
+_Validator = _extend(Draft202012Validator, {"pattern": _pattern})
 
 
 def _in_decimals(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """Constrained decoding, with llguidance. It limits the choice, never the scored logits."""
 
-import copy
 import functools
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,18 +10,11 @@ from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 from torch import Tensor
 
 from vauq_guard.errors import InputError
-from vauq_guard.json_schema import Schema, dumps, objects_in
+from vauq_guard.structured_output.grammar import lark_grammar
 from vauq_guard.structured_output.output_format import OutputFormat
 
-# What llguidance cannot enforce is left to the check of the finished answer.
-_STYLE = {
-    "whitespace_flexible": False,
-    "item_separator": ", ",
-    "key_separator": ": ",
-    "coerce_one_of": True,
-    "lenient": True,
-}
 _QUIET = LLParserLimits(verbose_errors=False)  # its long errors quote the draft
+_LISTING = re.compile(r"(?s)^at \d+\(\d+\): |\n +\d+ \| .*")  # of a grammar that no caller wrote
 
 
 class Constraint:
@@ -51,32 +44,13 @@ class Grammars:
         return LLTokenizer(self._source(), eos_token=self._ends)
 
     def constraint(self, output_format: OutputFormat) -> Constraint:
-        grammar = LLMatcher.grammar_from_lark(_lark(output_format))
+        grammar = LLMatcher.grammar_from_lark(lark_grammar(output_format, _compiles))
         matcher = LLMatcher(self._tokenizer, grammar, log_level=0, limits=_QUIET)
         if matcher.is_error():
-            cause = matcher.get_error().partition("\n")[0][:300]
+            cause = " ".join(_LISTING.sub("", matcher.get_error()).split())
             raise InputError(f"No answer can be made to fit the schema: {cause}")
         return Constraint(matcher)
 
 
-def _lark(output_format: OutputFormat) -> str:
-    choices, rules = [], []
-    for index, tool in enumerate(output_format.tools):
-        opening = f'{{"name": {dumps(tool.name)}, "arguments": '
-        choices.append(f'{dumps(opening)} tool{index} "}}"')
-        rules.append(f"tool{index}: {_json({'type': 'object', **tool.parameters})}")
-    if output_format.schema is not None and not output_format.must_call:
-        choices.append("data")
-        rules.append(f"data: {_json(output_format.schema)}")
-    if output_format.allows_text:
-        choices.append(r"/[^{\s](.|\n)*/")
-    return "\n".join([f'start: " "? ({" | ".join(choices)})', *rules])
-
-
-def _json(schema: Schema) -> str:
-    closed = copy.deepcopy(schema)
-    for part in list(objects_in(closed)):
-        # Allowed any key, a model goes on inventing them.
-        if part.get("type") == "object" and isinstance(part.get("properties"), dict):
-            part.setdefault("additionalProperties", False)
-    return f"%json {dumps({**closed, 'x-guidance': _STYLE})}"
+def _compiles(lark: str) -> bool:
+    return not LLMatcher.validate_grammar(LLMatcher.grammar_from_lark(lark), limits=_QUIET)
