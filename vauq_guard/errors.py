@@ -1,7 +1,9 @@
 """The errors that the library raises."""
 
 import difflib
+import functools
 from collections.abc import Iterable
+from typing import Any
 
 
 class GuardError(Exception):
@@ -26,6 +28,24 @@ class QueueFullError(GuardError):
 
 class ClosedError(GuardError):
     """The guard was closed before the request was answered."""
+
+
+def prompt_too_long(message: str) -> InputError:
+    """Also LangChain's `ContextOverflowError`, on which its middleware shortens a conversation."""
+    return _prompt_too_long_class()(message)
+
+
+@functools.cache
+def _prompt_too_long_class() -> type[InputError]:
+    """Made on first use, so that importing the package does not import LangChain."""
+    from langchain_core.exceptions import ContextOverflowError
+
+    class PromptTooLongError(InputError, ContextOverflowError):
+        def __reduce__(self) -> tuple[Any, ...]:
+            return prompt_too_long, self.args
+
+    PromptTooLongError.__qualname__ = PromptTooLongError.__name__
+    return PromptTooLongError
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from vauq_guard import limits
-from vauq_guard.errors import InputError
+from vauq_guard.errors import InputError, prompt_too_long
 from vauq_guard.json_schema import Schema, checked_schema, dumps
 
 ImageSource = str | PathLike[str] | bytes | Image.Image
@@ -62,7 +62,9 @@ class _Input(_Record):
                 ": ".join([*map(str, found["loc"]), found["msg"].removeprefix("Value error, ")])
                 for found in error.errors()
             )
-            raise InputError(f"Bad {type(self).__name__.lower()}: {problems}.") from None
+            too_long = {found["loc"] for found in error.errors() if found["type"] == "too_long"}
+            kind = prompt_too_long if too_long & {("history",), ("tool_turns",)} else InputError
+            raise kind(f"Bad {type(self).__name__.lower()}: {problems}.") from None
 
 
 class Tool(_Input):
@@ -153,7 +155,7 @@ def check_text(*texts: str) -> None:
     """Refuse text that is too long, or that no tokenizer can read."""
     length = sum(map(len, texts))
     if length > limits.MAX_PROMPT_CHARACTERS:
-        raise InputError(
+        raise prompt_too_long(
             f"The text has {length:,} characters, "
             f"and the limit is {limits.MAX_PROMPT_CHARACTERS:,}."
         )

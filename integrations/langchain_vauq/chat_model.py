@@ -196,7 +196,9 @@ class ChatVAUQ(Binder, BaseChatModel):
     def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
         """The cache key holds what a policy and a schema say, and not their names."""
         guard, *options = self._call(stop, kwargs)
-        return repr((self._llm_type, guard.fingerprint, self.output_version, options))
+        return repr(
+            (self._llm_type, self.model_name, guard.fingerprint, self.output_version, options)
+        )
 
     def _generate_with_cache(
         self, messages: list[BaseMessage], *args: Any, **kwargs: Any

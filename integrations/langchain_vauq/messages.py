@@ -1,9 +1,11 @@
-"""LangChain's messages as a Request. A block that cannot be read is an error, never dropped."""
+"""LangChain's messages as a Request. Content that cannot be read is an error, never dropped."""
 
+import json
 import mimetypes
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -17,15 +19,19 @@ from langchain_vauq.replies import refused_by_guard
 from vauq_guard import InputError, Request, ToolCall, Turn
 
 _ROLES = {
-    **dict.fromkeys(("human", "HumanMessageChunk", "user", "tool", "ToolMessageChunk"), "user"),
-    **dict.fromkeys(("ai", "AIMessageChunk", "assistant"), "assistant"),
+    **dict.fromkeys(("human", "HumanMessageChunk", "user"), "user"),
+    **dict.fromkeys(("tool", "ToolMessageChunk", "function"), "user"),
+    **dict.fromkeys(("ai", "AIMessageChunk", "assistant", "model"), "assistant"),
     **dict.fromkeys(("system", "SystemMessageChunk", "developer"), "system"),
 }
 _TEXT_BLOCKS = ("text", "text-plain", "input_text", "output_text")
 _IMAGE_BLOCKS = ("image", "image_url", "input_image")
-_UNSPOKEN_BLOCKS = ("reasoning", "thinking", "redacted_thinking", "refusal")
-# These repeat the message's own list of calls.
+_REASONING_BLOCKS = ("reasoning", "thinking", "redacted_thinking", "reasoning_content")
 _CALL_BLOCKS = ("tool_call", "tool_call_chunk", "invalid_tool_call", "tool_use", "function_call")
+# Keys that describe a block. Whatever else is not empty is its content.
+_MARKER_KEY = re.compile(
+    r"(?i)type|index|status|name|role|ttl|thought|cache.*|.*(signature|call_id|metadata|options)"
+)
 _NOT_A_PATH = re.compile(r"(?i)data:|https?://")
 
 
@@ -56,25 +62,27 @@ def _read_turns(
     """Within a turn, the pictures come first. Neighbouring messages of one role are one turn."""
     system: list[str] = []
     turns: list[Turn] = []
-    unanswered: list[str | None] = []
+    unanswered: list[str] = []
     for message in _results_in_call_order(messages):
         role = _ROLES.get(getattr(message, "role", message.type))
         if role is None:
             raise InputError(f"A message has the role '{getattr(message, 'role', message.type)}'.")
-        texts, images = _read_blocks(message, folders)
+        texts, images = _read_blocks(message, role, folders)
         if role == "system":
             if images:
                 raise InputError(
                     "A system message cannot hold a picture. Put it in a user message."
                 )
-            system += texts
+            system += filter(None, texts)
             continue
         if isinstance(message, ToolMessage) and message.tool_call_id in unanswered:
             unanswered.remove(message.tool_call_id)
             role = "tool"
             texts = ["The tool failed."] * (message.status == "error") + texts
         calls = _calls(message)
-        unanswered += [call.id for call in calls]
+        unanswered += [call.id or "" for call in calls]
+        if turns and (turns[-1].role, role) == ("tool", "user") and not any([*texts, *images]):
+            continue  # markers alone are not a new question
         if turns and turns[-1].role == role != "tool":
             earlier = turns.pop()
             texts, images = [earlier.text, *texts], [*earlier.images, *images]
@@ -98,37 +106,97 @@ def _results_in_call_order(messages: Sequence[BaseMessage]) -> Iterator[BaseMess
 
 
 def _calls(message: BaseMessage) -> list[ToolCall]:
+    """A call that was cut off stays, without its arguments, since it may have a result."""
     if not isinstance(message, AIMessage):
         return []
-    # A call that could not be parsed still has a result, which says so.
-    return calls_of(message) + [
-        ToolCall(name=call["name"] or "unknown", arguments={}, id=call["id"])
-        for call in message.invalid_tool_calls
+    listed: list[Mapping[str, Any]] = [*message.tool_calls, *message.invalid_tool_calls]
+    # Most blocks repeat those lists, but a message can be made from blocks alone.
+    blocks = [block for block in _blocks(message) if block.get("type") in _CALL_BLOCKS]
+    ids = {own for call in listed for own in (call.get("id"), None)}
+    unlisted = [block for block in blocks if _call_id(block) not in ids]
+    return [
+        ToolCall(name=call.get("name") or "unknown", arguments=_arguments(call), id=_call_id(call))
+        for call in listed + unlisted
     ]
+
+
+def _call_id(call: Mapping[str, Any]) -> Any:
+    return call.get("call_id") or call.get("id")
+
+
+def _arguments(call: Mapping[str, Any]) -> dict[str, Any]:
+    arguments = call.get("args") or call.get("input") or call.get("arguments")
+    if isinstance(arguments, str) and call.get("type") != "invalid_tool_call":
+        with suppress(ValueError, RecursionError):
+            arguments = json.loads(arguments)
+    return arguments if isinstance(arguments, dict) else {}
 
 
 def calls_of(message: AIMessage) -> list[ToolCall]:
     return [ToolCall(name=c["name"], arguments=c["args"], id=c["id"]) for c in message.tool_calls]
 
 
-def _read_blocks(message: BaseMessage, folders: Sequence[Path]) -> tuple[list[str], list[object]]:
-    texts, images = [], []
-    for standard in message.content_blocks:
-        block: Mapping[str, Any] = (
-            standard["value"] if standard["type"] == "non_standard" else standard
-        )
-        block = block.get("inline_data", block)
+def _blocks(message: BaseMessage) -> list[Mapping[str, Any]]:
+    try:
+        blocks: list[Any] = message.content_blocks
+    except (LookupError, TypeError, AttributeError, ValueError):
+        blocks = list(message.content)  # LangChain's translators expect every key of a block
+    return list(map(_unwrapped, blocks))
+
+
+def _unwrapped(block: str | Mapping[str, Any]) -> Mapping[str, Any]:
+    if isinstance(block, str):
+        return {"type": "text", "text": block}
+    wraps = block.get("type") == "non_standard" and isinstance(block.get("value"), Mapping)
+    return _unwrapped(block["value"]) if wraps else block
+
+
+def _read_blocks(
+    message: BaseMessage, role: str, folders: Sequence[Path]
+) -> tuple[list[str], list[object]]:
+    texts, images, refusals = [], [], []
+    for block in _blocks(message):
         kind = block.get("type")
+        if role == "assistant":
+            if kind in _REASONING_BLOCKS + _CALL_BLOCKS * isinstance(message, AIMessage):
+                continue
+            block = _without(block, "id")  # a reply's own. Elsewhere it names a stored file
         if kind in _TEXT_BLOCKS and isinstance(block.get("text"), str):
+            texts += [str(block[key]) for key in ("title", "context") if block.get(key)]
             texts.append(block["text"])
+        elif kind == "refusal" and isinstance(block.get("refusal"), str):
+            refusals.append(block["refusal"])
         elif kind in _IMAGE_BLOCKS or _has_image_type(block):
             images.append(_picture(block, folders))
-        elif kind not in _UNSPOKEN_BLOCKS + _CALL_BLOCKS * isinstance(message, AIMessage):
-            described = " ".join(str(part) for part in (kind, block.get("mime_type")) if part)
+        elif kind is None and isinstance(block.get("text"), str) and _holds_only(block, "text"):
+            texts.append(block["text"])
+        elif _has_image_type(block.get("inline_data") or {}) and _holds_only(block, "inline_data"):
+            images.append(_picture(block["inline_data"], folders))
+        elif _holds_content(block):
+            names = (kind or ", ".join(block), block.get("mime_type"))
             raise InputError(
-                f"A message has a block of the type '{described}'. Send text and pictures alone."
+                f"A message has a block of the type '{' '.join(str(n) for n in names if n)}'. "
+                "Send text and pictures alone."
             )
-    return texts, images
+    return texts + [refusal for refusal in refusals if refusal not in texts], images
+
+
+def _without(block: Mapping[str, Any], key: str) -> dict[str, Any]:
+    return {name: value for name, value in block.items() if name != key}
+
+
+def _holds_only(block: Mapping[str, Any], key: str) -> bool:
+    return not _holds_content(_without(block, key))
+
+
+def _holds_content(block: Mapping[str, Any]) -> bool:
+    """Within a value every key counts, since a tool's data may have a `name` or a `status`."""
+    return any(
+        _holds_content(value)
+        if key == "extras" and isinstance(value, Mapping)
+        else not _MARKER_KEY.fullmatch(str(key)) and value not in (None, "", [], {})
+        for key, value in block.items()
+    )
 
 
 def _has_image_type(block: Mapping[str, Any]) -> bool:

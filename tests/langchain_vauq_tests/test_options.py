@@ -20,7 +20,7 @@ from tests.langchain_vauq_tests.cast import (
     paying,
 )
 from tests.samples import always, noise
-from vauq_guard import GuardError, InputError, ModelError, PolicyError
+from vauq_guard import GuardError, InputError, ModelError, Policy, PolicyError
 from vauq_guard.testing import Reply
 
 
@@ -120,6 +120,14 @@ def test_the_cache_follows_a_policy_file_and_not_its_name(tmp_path):
     for action in ("accept", "refuse"):
         path.write_text(f"version: 1\nrules: [{{action: {action}}}]")
         assert chat.invoke(asking(), policy=path).response_metadata["vauq"]["action"] == action
+
+
+def test_the_cache_follows_the_order_of_tasks():
+    chat = doubtful(cache=InMemoryCache())
+    tasks = {a: {"match": ["total"], "rules": [{"action": a}]} for a in ("accept", "refuse")}
+    for order in (list(tasks), list(tasks)[::-1]):
+        policy = Policy(version=1, rules=[{"action": "refuse"}], tasks={a: tasks[a] for a in order})
+        assert chat.invoke(asking(), policy=policy).response_metadata["vauq"]["action"] == order[0]
 
 
 def test_a_picture_that_can_change_under_its_name_is_not_cached(photo, run):

@@ -5,13 +5,17 @@ import json
 
 import pytest
 import torch
+from langchain_core.exceptions import ContextOverflowError
+from llguidance import LLTokenizer
 
 from tests.runner.test_conformance import WIDE
 from tests.runner.test_runner import look_at, observe
 from tests.samples import always, tiny
+from tests.structured_output.pydantic_types import TYPES, Tree, schema_with
 from vauq_guard import Guard, InputError, Request, Tool, ToolCall
 from vauq_guard.runner.hf.chat import ChatTokenizer
 from vauq_guard.runner.hf.entropy import token_scores, token_values
+from vauq_guard.runner.hf.grammar import Grammars
 from vauq_guard.runner.protocol import Message
 from vauq_guard.structured_output.output_format import OutputFormat
 
@@ -63,6 +67,62 @@ def test_a_schema_that_nothing_fits_is_bad_input():
     guard = Guard.from_model(*tiny(), always())
     with pytest.raises(InputError, match="fit the schema"):
         guard.ask(Request(question="?", output_schema={"enum": []}))
+
+
+def writable(output_format, values):
+    """Those that the grammar lets a model write to their end, byte by byte."""
+    grammars, tokenizer = Grammars(str, ()), LLTokenizer("byte")
+    grammars._tokenizer = tokenizer
+    constraint = grammars.constraint(output_format)
+
+    def allows(value):
+        state = constraint.started()
+        for token in [*json.dumps(value, ensure_ascii=False).encode(), tokenizer.eos_token]:
+            if state.forbidden(tokenizer.vocab_size)[token]:
+                return False
+            state.take(token)
+        return True
+
+    return list(filter(allows, values))
+
+
+# Wrong values that no grammar rules out. The check of the finished answer does.
+LEFT_TO_THE_CHECK = {
+    "decimal of 2.12": ["", "."],
+    "set": [[1, 1]],
+    "word pattern": ["cats"],
+    "look-ahead": ["nope"],
+    "back-reference": ["ab"],
+}
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_each_pydantic_type_can_be_written_as_an_answer_and_as_an_argument(name):
+    kind, good, bad = TYPES[name]
+    schema, expected = schema_with(kind), good + LEFT_TO_THE_CHECK.get(name, [])
+    answers = [{"v": value} for value in good + bad]
+    assert [own["v"] for own in writable(OutputFormat(schema=schema), answers)] == expected
+    calls = [{"name": "f", "arguments": answer} for answer in answers]
+    found = writable(OutputFormat((Tool(name="f", parameters=schema),), True), calls)
+    assert [call["arguments"]["v"] for call in found] == expected
+
+
+def test_a_recursive_model_can_be_the_whole_answer_or_all_the_arguments():
+    schema, tree = Tree.model_json_schema(), {"name": "a", "children": [{"name": "b"}]}
+    assert writable(OutputFormat(schema=schema), [tree, {}]) == [tree]
+    call = {"name": "f", "arguments": tree}
+    assert writable(OutputFormat((Tool(name="f", parameters=schema),), True), [call]) == [call]
+
+
+def test_the_decoders_error_is_whole_and_lists_no_grammar():
+    with pytest.raises(InputError, match=r"minimum \(2\) is greater than maximum \(1\)$"):
+        writable(OutputFormat(schema={"type": "integer", "minimum": 2, "maximum": 1}), [])
+
+
+def test_too_many_tokens_are_langchains_overflow_too():
+    with pytest.raises(ContextOverflowError, match="tokens") as caught:
+        Guard.from_model(*tiny(), always()).ask(WIDE, "a b " * 20_000)
+    assert isinstance(caught.value, InputError)
 
 
 def test_a_template_that_knows_tools_writes_them_and_their_text_stays_text():

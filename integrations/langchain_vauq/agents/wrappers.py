@@ -15,18 +15,18 @@ Change = Callable[[Any, Mapping[str, Any]], Any]
 def with_models_changed(runnable: Any, change: Change, options: Mapping[str, Any]) -> Any:
     """Copies of the wrappers. What is configurable is settled by the present run's config."""
 
-    def changed(part: Any, config: RunnableConfig, bound: Mapping[str, Any]) -> Any:
-        if isinstance(part, DynamicRunnable):
-            return changed(*part.prepare(config), bound)
-        if isinstance(part, RunnableBindingBase):
+    def changed(layer: Any, config: RunnableConfig, bound: Mapping[str, Any]) -> Any:
+        if isinstance(layer, DynamicRunnable):
+            return changed(*layer.prepare(config), bound)
+        if isinstance(layer, RunnableBindingBase):
             inner = changed(
-                part.bound, merge_configs(part.config, config), {**part.kwargs, **bound}
+                layer.bound, merge_configs(layer.config, config), {**layer.kwargs, **bound}
             )
-            return part.model_copy(update={"bound": inner})
-        if isinstance(part, RunnableWithFallbacks):
-            first, *others = (changed(own, config, bound) for own in part.runnables)
-            return part.model_copy(update={"runnable": first, "fallbacks": others})
-        return change(part, bound)
+            return layer.model_copy(update={"bound": inner})
+        if isinstance(layer, RunnableWithFallbacks):
+            first, *others = (changed(own, config, bound) for own in layer.runnables)
+            return layer.model_copy(update={"runnable": first, "fallbacks": others})
+        return change(layer, bound)
 
     return changed(runnable, ensure_config(), options)
 

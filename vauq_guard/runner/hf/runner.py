@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 import torch
 
-from vauq_guard.errors import GuardError, InputError, ModelError
+from vauq_guard.errors import GuardError, ModelError, prompt_too_long
 from vauq_guard.runner.hf.chat import ChatTokenizer
 from vauq_guard.runner.hf.decoder import Decoder
 from vauq_guard.runner.hf.families import family_of
@@ -129,7 +129,7 @@ class HFRunner:
 
     def _check_length(self, prompt: int, answer: int) -> None:
         if prompt + answer > self._decoder.context_length:
-            raise InputError(
+            raise prompt_too_long(
                 f"The prompt is too long: its {prompt:,} tokens and the answer's {answer:,} pass "
                 f"the model's limit of {self._decoder.context_length:,}. "
                 "Send less text or fewer pictures, or lower look.max_image_tokens."
