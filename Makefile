@@ -24,10 +24,25 @@ lint: $(READY)
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-# The runner's tests on the oldest supported transformers, which is laid over the installed one.
+# Every dependency at exactly its lower bound in pyproject.toml, laid over the installed ones.
+# torch and torchvision are left out, since another build is several GB to download. So is Ray,
+# whose tests take minutes. The tests need an opentelemetry-sdk that matches the old API.
+OLDEST := $(abspath $(VENV))/oldest
+OLDEST_TESTS ?= tests/runner tests/structured_output tests/images tests/policy tests/pipeline \
+	tests/cli/test_cli.py tests/cli/test_resume.py tests/lens/test_report.py \
+	tests/lens/test_suite_reading.py tests/serve/test_requests.py tests/serve/test_target.py \
+	tests/serve/test_operations.py \
+	$(addprefix tests/langchain_vauq_tests/test_,chat_model.py middleware.py review.py)
+
 test-oldest: $(READY)
-	$(BIN)/pip install --quiet --upgrade --no-deps --target $(VENV)/oldest 'transformers==5.17.*' 'huggingface-hub<2' 'tokenizers==0.23.*'
-	PYTHONPATH=$(VENV)/oldest $(BIN)/pytest --disable-plugin-autoload tests/runner -m 'not real_model'
+	rm -rf $(OLDEST)
+	grep -oE '"[a-z][a-z0-9.-]*>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > $(OLDEST).pins
+	printf 'torch\ntorchvision\n' > $(OLDEST).excluded
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(OLDEST) \
+		--requirements pyproject.toml --extra all opentelemetry-sdk \
+		--constraints $(OLDEST).pins --excludes $(OLDEST).excluded
+	PYTHONPATH=$(OLDEST):$(CURDIR):$(CURDIR)/integrations \
+		$(BIN)/pytest --disable-plugin-autoload -m 'not real_model' $(OLDEST_TESTS)
 
 bench: $(READY)
 	for name in speed memory growth guarantee trace_scale load; do $(BIN)/python -m benchmarks.$$name || exit; done
