@@ -20,12 +20,13 @@ from ruamel.yaml import YAML
 
 from tests.commands import lines_of
 from tests.samples import ROOT, noise
-from vauq_guard import Guard, Policy, ToolCall
+from vauq_guard import Guard, Policy, PolicyError, ToolCall
 from vauq_guard.cli import app
 from vauq_guard.testing import ScriptedRunner
 
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
 SHELLS = ("sh", "bash", "console", "")  # a block that is only indented has no language
+USAGE_ERROR = typer.BadParameter.__base__  # Typer does not export it
 REQUESTS = '{"id": "a1", "image": "photo.jpg", "question": "What is on the table?"}\n'
 
 
@@ -80,7 +81,7 @@ class ObligingRunner(ScriptedRunner):
     """It calls the first tool once, fits any schema, and knows the drawn suites in its folder."""
 
     def __init__(self, name="scripted"):
-        super().__init__(lambda prompt: self._reply(self._look, prompt), name)
+        super().__init__(lambda prompt: self._reply(self._attempt, prompt), name)
         self._labels = defaultdict(list)
         for suite in Path().glob("*/suite.jsonl"):
             for row in lines_of(suite):
@@ -89,18 +90,21 @@ class ObligingRunner(ScriptedRunner):
 
     def observe(self, batch, checkpoint):
         outcomes = []
-        for look in batch:
-            self._look = look  # a Prompt holds no schema and no picture
-            outcomes += super().observe([look], checkpoint)
+        for attempt in batch:
+            self._attempt = attempt  # a Prompt holds no schema and no picture
+            outcomes += super().observe([attempt], checkpoint)
         return outcomes
 
-    def _reply(self, look, prompt):
-        tools, called = look.output_format.tools, any(turn.role == "tool" for turn in look.messages)
-        if tools and (look.output_format.must_call or not called):
+    def _reply(self, attempt, prompt):
+        tools, called = (
+            attempt.output_format.tools,
+            any(turn.role == "tool" for turn in attempt.messages),
+        )
+        if tools and (attempt.output_format.must_call or not called):
             return ToolCall(name=tools[0].name, arguments=fitting(tools[0].parameters))
-        if look.output_format.schema is not None:
-            return json.dumps(fitting(look.output_format.schema))
-        for row in self._labels[look.pictures[0].digest] if look.pictures else ():
+        if attempt.output_format.schema is not None:
+            return json.dumps(fitting(attempt.output_format.schema))
+        for row in self._labels[attempt.pictures[0].digest] if attempt.pictures else ():
             if row["question"] in prompt.question and "answers" in row:
                 return row["answers"][0]
         return "Yes."
@@ -137,6 +141,14 @@ def test_a_pages_python_runs_from_top_to_bottom(page, readers_folder, monkeypatc
             asyncio.run(running)
 
 
+def load_policy(text):
+    """A block that shows a few fields is tried within the smallest policy."""
+    fields = YAML(typ="safe").load(text)
+    if "version" in fields:
+        return Policy.from_yaml(text)
+    return Policy.from_yaml(json.dumps({"version": 1, "rules": [{"action": "refuse"}], **fields}))
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -146,12 +158,14 @@ def test_a_pages_python_runs_from_top_to_bottom(page, readers_folder, monkeypatc
     ],
 )
 def test_a_policy_loads(text):
-    """A block that shows a few fields is tried within the smallest policy."""
-    fields = YAML(typ="safe").load(text)
-    if "version" in fields:
-        Policy.from_yaml(text)
-    elif fields.keys() & Policy.model_fields.keys():
-        Policy(**{"version": 1, "rules": [{"action": "refuse"}], **fields})
+    """Every `yaml` block is a policy. Other YAML is marked `yml`."""
+    load_policy(text)
+
+
+@pytest.mark.parametrize("text", ["rulez: []", "verzion: 1", "look: {max_tokens: 9}"])
+def test_a_wrong_policy_does_not_load(text):
+    with pytest.raises(PolicyError, match="unknown key"):
+        load_policy(text)
 
 
 def parse(words):
@@ -159,7 +173,8 @@ def parse(words):
     if words[0].startswith("-"):
         group.make_context("vauq-guard", words)
     else:
-        group.commands[words[0]].make_context(words[0], words[1:])
+        name, command, rest = group.resolve_command(typer.Context(group), words)
+        command.make_context(name, rest)
 
 
 @pytest.mark.parametrize(
@@ -175,11 +190,19 @@ def test_a_command_parses(words):
 
 
 @pytest.mark.parametrize(
-    "line", ["ask photo.jpg", "check a.yaml --strict", "suite --drawn 9", "asks a b"]
+    ("line", "cause"),
+    [
+        ("ask photo.jpg", "Missing argument 'question'"),
+        ("check a.yaml --strict", "No such option:? '?--strict"),
+        ("suite --drawn 9", "Missing option '--output'"),
+        ("run a.jsonl -o b.jsonl --actors 0", "Invalid value for '--actors'"),
+        ("asks a b", "No such command 'asks'"),
+    ],
 )
-def test_a_wrong_command_does_not_parse(line):
-    with pytest.raises(Exception, match=r"(?i)question|--strict|output|asks"):
+def test_a_wrong_command_does_not_parse(line, cause):
+    with pytest.raises(USAGE_ERROR) as caught:
         parse(line.split())
+    assert re.match(cause, caught.value.format_message(), re.IGNORECASE)
 
 
 def test_the_readmes_commands_run(readers_folder, command):
