@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.baselines import Pair, Stock, interleaved, show_ratio
+from vauq_guard import Guard
 from vauq_guard.cli.options import DEFAULT_MODEL
 from vauq_guard.lens.suites import draw_suite, read_suite
 from vauq_guard.runner.hf.loading import load
@@ -20,9 +21,12 @@ EIGHT_QUESTIONS = [
 
 
 def short_questions(suite: Path) -> list[Pair]:
-    """One counting or existence question for each picture."""
-    items = [i for i in read_suite(suite).items if i.task in ("OE", "OC") and i.language == "en"]
-    return list({item.picture: (item.image, item.question) for item in items}.values())
+    """Each picture's first question on counting or existence, or else with no task."""
+    items = [i for i in read_suite(suite).items if i.task in ("OE", "OC", None)]
+    pairs: dict[str, Pair] = {}
+    for item in (item for item in items if item.language == "en"):
+        pairs.setdefault(item.picture, (item.image, item.question))
+    return list(pairs.values())
 
 
 def short(stock: Stock, pairs: list[Pair], rounds: int) -> None:
@@ -37,6 +41,17 @@ def short(stock: Stock, pairs: list[Pair], rounds: int) -> None:
     show_ratio("One short answer", seconds, "guard", "stock")
     same = sum(a == b for a, b in zip(ours, theirs, strict=True))
     print(f"  {same} of {len(ours)} answers are the same")
+
+
+def preset(stock: Stock, pairs: list[Pair], rounds: int) -> None:
+    """With its probe, checks and crops. Stock gets the instruction that the preset adds."""
+    guard = Guard.from_model(stock.model, stock.processor, cache_bytes=0)
+    briefly = [(image, f"{question}\n{guard.policy.prompt.brief}") for image, question in pairs]
+    guard.ask(*pairs[-1])  # loads the tagger
+    sides = {"stock": lambda n: stock.answer([briefly[n]]), "guard": lambda n: guard.ask(*pairs[n])}
+    seconds = interleaved(sides, 4 * rounds)
+    show_ratio("One short answer under the preset", seconds, "guard", "stock")
+    print(f"  In all: {sum(seconds['guard']) / sum(seconds['stock']):.2f}")
 
 
 def textbook(stock: Stock, pairs: list[Pair], rounds: int) -> None:
@@ -71,7 +86,7 @@ def long(stock: Stock, pairs: list[Pair], rounds: int) -> None:
     show_ratio("One answer of 128 tokens", interleaved(sides, rounds), "guard", "stock")
 
 
-WORK = {work.__name__: work for work in (short, textbook, eight, long)}
+WORK = {work.__name__: work for work in (short, preset, textbook, eight, long)}
 
 
 def main() -> None:

@@ -1,18 +1,24 @@
 # yaml-language-server: $schema=policy.schema.json
-# Uncalibrated: these thresholds are a starting point, and promise no error rate.
-# Stops only answers that the model is clearly unsure of.
+# For any model, and so uncalibrated: the risk and the thresholds promise no error rate.
+# Stops answers that are more likely wrong than right, and drops doubtful sentences.
 version: 1
 look: {max_image_tokens: 64, max_new_tokens: 128}
+risk: {bias: -2.0, weights: {total_entropy: 0.4, surprisal: 2.0}}
+premise: {min_presence: 0.1}
+claims: {min_presence: 0.5, on_doubt: drop}
 rules:
-  - {max_vauq: 1.2, action: accept}
-  - {max_vauq: 2.5, action: reobserve}
+  - {max_vauq: 1.2, max_risk: 0.5, action: accept}
+  - {max_vauq: 2.5, max_risk: 0.6, action: reobserve}
   - {action: refuse}
 after_reobserve:
-  - {max_vauq: 1.2, action: accept}
+  - {max_vauq: 1.2, max_risk: 0.5, action: accept}
   - {action: refuse}
 on_truncated: score
+groups:
+  long:  # the risk grows with an answer's length, so this goes by the mean
+    rules: [{max_vauq: 1.2, action: accept}, {action: refuse}]
+# Lens's task names. They change no decision, unless you calibrate them.
 tasks:
-  # The first match wins, so narrower phrases come first.
   OD: {match: [bounding box of every, bounding boxes, 框出所有]}
   VG: {match: [bounding box, 框出]}
   RE: {match: [which describes the image, answer none, 什么关系]}

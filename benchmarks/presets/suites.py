@@ -13,10 +13,10 @@ Row = dict[str, Any]
 
 # How many photos of each split a preset uses. Each costs some 3 seconds on two cores.
 PHOTOS = {
-    "500m": {"tune": 450, "calibrate": 600, "test": 200},
-    "256m": {"tune": 130, "calibrate": 170, "test": 60},
+    "500m": {"tune": 450, "calibrate": 500, "test": 160},
+    "256m": {"tune": 105, "calibrate": 125, "test": 40},
 }
-_CALIBRATE_RECEIPTS = 90
+_CALIBRATE_RECEIPTS = 120
 _RECEIPT_QUESTIONS = {
     "total": "What is the total amount on this receipt? Answer with the number.",
     "date": "What date is printed on this receipt? Answer with the date as printed.",
@@ -27,7 +27,7 @@ _ENDINGS = {
     "number": (" Answer with a number.", " Just the number please.", " Thanks!"),
     "other": (" Answer in one or two words.", " One word only.", " Thanks!"),
 }
-# Written by a model. Half of the explanations are of a free question.
+# Written by a model.
 _EXPLANATIONS = (
     *("Describe this photo.", "describe the image", "Describe what you see in detail."),
     *("Explain what is happening here.", "What's going on in this picture? Explain."),
@@ -49,7 +49,6 @@ _ASKING_WHY = (
     *("{} Justify your answer.", "Think step by step. {}", "{} Elaborate.", "{} Why or why not?"),
     "Explain in detail: {}",
 )
-_EXPLANATIONS_EACH = 2
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -80,13 +79,12 @@ def preset_rows(data: Path, size: str) -> list[Row]:
     return [*rows, *_reading(data)] if size == "500m" else rows
 
 
-def lens_rows(data: Path, split: str) -> list[Row]:
-    """Three quarters of the OE, OC and OCR questions are reworded."""
-    return [
-        {**row, "question": reword(row["id"], row["task"], row["question"])}
-        for row in read_rows(data / "lens/suite.jsonl")
-        if row["split"] == split
-    ]
+def lens_rows(data: Path, split: str, *, reworded: bool = True) -> list[Row]:
+    """Reworded, three quarters of the OE, OC and OCR questions are typed in another way."""
+    rows = [row for row in read_rows(data / "lens/suite.jsonl") if row["split"] == split]
+    for row in rows if reworded else ():
+        row["question"] = reword(row["id"], row["task"], row["question"])
+    return rows
 
 
 def _restyled(row: Row) -> Row:
@@ -105,7 +103,7 @@ def _restyled(row: Row) -> Row:
 
 def _explanations(tune: list[Row]) -> Iterator[Row]:
     """Requests that must not get a brief answer. They need no label."""
-    forms = (*_EXPLANATIONS, *_ASKING_WHY, *_ASKING_WHY) * _EXPLANATIONS_EACH
+    forms = (*_EXPLANATIONS, *_ASKING_WHY * 3)
     # On neighbouring photos, since one long answer holds up the whole of its batch.
     for form, row in zip(random.Random(0).sample(forms, len(forms)), tune, strict=False):
         asked = {"question": form.format(row["question"]), "task": "explanation", "split": "tune"}

@@ -92,13 +92,13 @@ def test_a_long_question_fits_nothing():
 
 def test_lists_that_multiply_are_read_once_for_each_position(monkeypatch):
     words = {"0": ["[a]"], **{str(n + 1): [f"<{n}> " * 4] for n in range(13)}}
-    after, steps = module._Reading.after, iter(range(5_000))
+    after, steps = module._Matcher.after, iter(range(5_000))
 
     def counted(*arguments):
         assert next(steps, None) is not None, "the work grows with the 4**13 expansions"
         return after(*arguments)
 
-    monkeypatch.setattr(module._Reading, "after", counted)
+    monkeypatch.setattr(module._Matcher, "after", counted)
     assert fits("<13> b", "a " * 40 + "b", words)
 
 

@@ -60,7 +60,7 @@ def edited(old, new):
         ("alpha: 1.0", "alpha: 1, alpha: 2", 4, "'alpha' is repeated"),
         ("5e-2", ".nan", 6, "finite number"),
         ("5e-2", ".inf", 6, "finite number"),
-        ("5e-2", "'0.05'", 6, "no quotes"),
+        ("5e-2", "5%", 6, "a number"),
         ("5e-2", "true", 6, "a number"),
         ("5e-2", "", 6, "'max_vauq' has no value"),
         ("0.60", "0.01", 7, "unreachable: rule 1 takes"),
@@ -72,7 +72,7 @@ def edited(old, new):
         ("mask_ratio: 0.3", "mask_ratio: 0", 4, "greater than 0"),
         ("[0.25, 0.75]", "[10, 25]", 4, "less than or equal to 1"),
         ("[0.25, 0.75]", "[0.75, 0.25]", 4, "first fraction must be below"),
-        ("[How Many, 多少]", "how many", 17, "a list"),
+        ("[How Many, 多少]", "how many, count", 17, "one phrase or several"),
         ("[How Many, 多少]", "['']", 17, "not blank"),
         ("[{max_vauq: -0.1, action: accept}, {action: refuse}]", "[]", 20, "empty"),
         ("version: 1", "version: 2", 1, "Upgrade vauq-guard"),
@@ -213,9 +213,11 @@ def test_the_shipped_schema_is_current_and_fits_the_presets():
     schema = json.loads((ROOT / "policies/policy.schema.json").read_text())
     assert schema == Policy.model_json_schema(), "run `make schema`"
     for path in presets().values():
-        jsonschema.validate(YAML(typ="safe").load(path), schema)
+        jsonschema.validate(YAML(typ="safe", pure=True).load(path), schema)
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(YAML(typ="safe").load(edited("max_vauq: -0.1", "vauq: 1")), schema)
+        jsonschema.validate(
+            YAML(typ="safe", pure=True).load(edited("max_vauq: -0.1", "vauq: 1")), schema
+        )
 
 
 def test_the_general_presets_are_uncalibrated_and_in_order():

@@ -19,7 +19,7 @@ from vauq_guard.runner.hf import runner as local
 from vauq_guard.runner.hf.greedy import Generation
 from vauq_guard.runner.hf.identity import identify
 from vauq_guard.runner.hf.runner import HFRunner
-from vauq_guard.runner.protocol import Attempt, Mask, Message, Sampling
+from vauq_guard.runner.protocol import Attempt, Mask, Message, Sampling, is_finite
 
 PAPER = Mask(0.4, (0.3125, 0.78125))
 
@@ -51,7 +51,7 @@ def test_no_square_attention_and_no_prompt_by_vocabulary_matrix():
     runner = HFRunner(model, processor, 0)
     with Shapes() as shapes:
         (seen,) = runner.observe([look_at(question=question)], lambda: None)
-    assert seen.finite
+    assert is_finite(seen)
     assert length > 800
     assert not [s for s in shapes.seen if len(s) > 1 and min(s[-2:]) > 0.85 * length]
     vocabulary = model.config.text_config.vocab_size
@@ -91,7 +91,7 @@ def test_many_masks_at_once_equal_each_alone(family):
     alone = observe([look_at(masks=(mask,)) for mask in masks], family)
     for found, expected in zip(together.masked, alone, strict=True):
         assert found.entropies == pytest.approx(expected.masked[0].entropies, abs=1e-4)
-    assert len({found.entropy for found in together.masked}) == len(masks)
+    assert len({found.entropies for found in together.masked}) == len(masks)
 
 
 @pytest.mark.parametrize("family", ["idefics3", "gemma3", "qwen2.5-vl"])
@@ -180,7 +180,8 @@ def test_a_request_that_breaks_the_model_fails_alone():
     with model.get_input_embeddings().register_forward_pre_hook(check):
         first, broken, unread, long, last = guard.ask_many(requests, return_exceptions=True)
     assert first.answer == last.answer == guard.ask(ALONE).answer
-    assert (type(broken), type(unread), type(long)) == (ModelError, InputError, InputError)
+    assert (type(broken), type(unread)) == (ModelError, InputError)
+    assert isinstance(long, InputError)
     assert "poisoned" in str(broken)
     assert "the model's limit of 16,384" in str(long)
 

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import os
 import shutil
 
 import pytest
@@ -27,6 +28,7 @@ DROP = """data => {
 
 @pytest.fixture(scope="module")
 def browser():
+    assert CHROMIUM or not os.environ.get("CI")
     if CHROMIUM is None:
         pytest.skip("Chromium is not on the PATH")
     expect.set_options(timeout=PATIENCE * 1000)

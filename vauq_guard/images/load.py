@@ -72,6 +72,18 @@ class Picture:
             return self.content
         return _read(self.content, self.name, _upright_rgb)
 
+    def thumbnail(self, side: int) -> Image.Image:
+        """A small copy, for which a large JPEG is not decoded in full."""
+
+        def reduced(image: Image.Image) -> Image.Image:
+            image.draft("RGB", (2 * side, 2 * side))
+            return _upright_rgb(image)
+
+        stored = self.content
+        whole = stored if isinstance(stored, Image.Image) else _read(stored, self.name, reduced)
+        size = (max(1, round(edge * side / max(whole.size))) for edge in whole.size)
+        return whole.resize((next(size), next(size)), Image.Resampling.BILINEAR, reducing_gap=2)
+
     def own_pixels(self) -> Image.Image:
         """`pixels`, for someone who may change them."""
         return self.content.copy() if isinstance(self.content, Image.Image) else self.pixels()

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from vauq_guard.policy.certificate import certificate_owner
 from vauq_guard.policy.schema import Policy
 from vauq_guard.policy.settings import Settings
 
@@ -23,5 +24,9 @@ class Unit(NamedTuple):
 
 def units_of(policy: Policy) -> list[Unit]:
     """In the policy's order."""
-    tasks = (*policy.tasks, None)
-    return [Unit(t, group) for t in tasks for group in (*policy.settings_for(t).groups, None)]
+    units = []
+    for task in (*policy.tasks, None):
+        owns_groups = certificate_owner(policy, task) == task
+        units += [Unit(task, group) for group in policy.settings_for(task).groups if owns_groups]
+        units.append(Unit(task))
+    return units

@@ -7,6 +7,7 @@ from dataclasses import replace
 from vauq_guard import limits
 from vauq_guard.errors import GuardError
 from vauq_guard.images.crop import crop_window, most_attended
+from vauq_guard.images.detail import detail_of
 from vauq_guard.images.load import Picture
 from vauq_guard.pipeline.presence import least_presence, presence_checks
 from vauq_guard.pipeline.state import RequestState
@@ -42,9 +43,7 @@ def ask_model(
         if isinstance(outcome, GuardError):
             errors[state] = outcome
         else:
-            premise = state.drafts[0].premise if state.drafts else least_presence(checks)
-            draft = _draft(outcome, crops.get(state))
-            drafts[state] = replace(draft, premise=premise) if state.checks_premise else draft
+            drafts[state] = _draft(outcome, crops.get(state), state, checks)
 
     too_brief = [state for state, draft in drafts.items() if _is_too_brief(state, draft)]
     for state, (outcome,) in run({s: [attempt_for(s, brief=False)] for s in too_brief}).items():
@@ -53,7 +52,7 @@ def ask_model(
             errors[state] = outcome
         else:  # the probe knows only the states of the brief prompt
             outcome = replace(outcome, hidden_states=first.observation.hidden_states)
-            drafts[state] = replace(_draft(outcome, None), premise=first.premise)
+            drafts[state] = replace(_draft(outcome, None, state, []), premise=first.premise)
 
     claims = {state: _claims(state, draft) for state, draft in drafts.items()}
     things = {state: _first_of_each(own) for state, own in claims.items()}
@@ -140,8 +139,15 @@ def _cut_crop(state: RequestState) -> _Crop:
     return index, box, Picture.from_image(pixels.crop(box), f"the crop of {original.name}")
 
 
-def _draft(observation: Observation, crop: _Crop | None) -> Draft:
+def _draft(
+    observation: Observation, crop: _Crop | None, state: RequestState, checks: _Outcomes
+) -> Draft:
     if crop:
-        return Draft.of(observation, *crop[:2])
+        return replace(Draft.of(observation, *crop[:2]), premise=state.drafts[0].premise)
     attended = observation.attention and is_finite(observation)
-    return Draft.of(observation, most_attended(observation.attention) if attended else None)
+    is_probed = observation.hidden_states is not None
+    return replace(
+        Draft.of(observation, most_attended(observation.attention) if attended else None),
+        premise=least_presence(checks) if state.checks_premise else None,
+        detail=min(map(detail_of, state.pictures)) if is_probed else None,
+    )

@@ -13,7 +13,7 @@ MAX_QUESTION_WORDS = 48
 MAX_NESTING = 16  # brackets and lists together
 MAX_PARTS = 10_000  # words, brackets, bars and names, over all forms and lists
 
-_APOSTROPHES = dict.fromkeys(
+APOSTROPHES = dict.fromkeys(
     map(ord, "'`\xb4\u02b9\u02bb\u02bc\u2018\u2019\u201b\u2032\uff07\uff40")
 )
 _SPOKEN_MARKS = "#%&@"  # punctuation to Unicode, but people type them in place of words
@@ -56,10 +56,10 @@ class Forms:
         words = _words(question)
         if not 0 < len(words) <= MAX_QUESTION_WORDS:
             return False
-        return bool(_Reading(words).after(self._tasks[task], 1) >> len(words))
+        return bool(_Matcher(words).after(self._tasks[task], 1) >> len(words))
 
 
-class _Reading:
+class _Matcher:
     """Follows all the ways through one question at once. A set of positions is an int's bits."""
 
     def __init__(self, words: list[str]) -> None:
@@ -196,7 +196,7 @@ def _choice(options: Iterable[_Sequence], name: str | None = None) -> _Choice:
 def _words(text: str) -> list[str]:
     """Without case and punctuation. A symbol, an emoji or a Chinese character is one word."""
     # Apostrophes go first, because NFKC turns some into a space and an accent.
-    text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).casefold()
+    text = unicodedata.normalize("NFKC", text.translate(APOSTROPHES)).casefold()
     return "".join(c if _joins(c) else " " if _silent(c) else f" {c} " for c in text).split()
 
 

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
+import regex
 from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
@@ -15,6 +16,8 @@ from vauq_guard.policy.validation import InvalidPolicyError, Place
 _Policy = TypeVar("_Policy")
 _MOST_PROBLEMS_SHOWN = 20
 _MOST_ALIASES = 1_000
+_LIST_MARKS = regex.compile("[\uff0c\u3001\uff1b]")
+_CURLY_QUOTED = regex.compile(r"^\p{Quotation_Mark}(.+)\p{Quotation_Mark}$")
 
 
 def presets_folder() -> Path:
@@ -53,7 +56,7 @@ def read_yaml(content: bytes, name: str, build: Callable[..., _Policy]) -> _Poli
         _check_nesting(content, name)
         root = _yaml().compose(content)
         _check_keys(root, name, set())
-        fields = _yaml().load(content)
+        fields = root and _yaml().constructor.construct_document(root)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         raise PolicyError(
@@ -107,7 +110,29 @@ def _check_keys(node: nodes.Node, name: str, seen: set[int]) -> None:
                     f"{first_lines[key.value]}. Merge the two, or remove one."
                 )
             first_lines[key.value] = line
+            if key.value == "match":
+                _read_as_meant(child)
+            for _, phrases in child.value if key.value == "words" and child.id == "mapping" else ():
+                _read_as_meant(phrases)
         _check_keys(child, name, seen)
+
+
+def _read_as_meant(phrases: nodes.Node) -> None:
+    """YAML takes curly quotes and Chinese commas for letters, so such a phrase would never match.
+
+    Within straight quotes they stay.
+    """
+    items = phrases.value if isinstance(phrases, nodes.SequenceNode) else [phrases]
+    read = []
+    for item in items:
+        if not isinstance(item, nodes.ScalarNode) or item.style or not item.tag.endswith(":str"):
+            read.append(item)
+            continue
+        parts = _LIST_MARKS.split(item.value) if getattr(phrases, "flow_style", 0) else [item.value]
+        bare = (_CURLY_QUOTED.sub(r"\1", part.strip()) for part in parts if part.strip())
+        read += [nodes.ScalarNode(item.tag, text, item.start_mark, item.end_mark) for text in bare]
+    if read:
+        phrases.value = read if isinstance(phrases, nodes.SequenceNode) else read[0].value
 
 
 def _line_of(node: nodes.Node, place: Place) -> int:

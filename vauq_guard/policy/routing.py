@@ -1,10 +1,12 @@
 """Which task a question belongs to."""
 
 import functools
-import re
+import unicodedata
 from collections.abc import Mapping
 
-from vauq_guard.policy.forms import Forms
+import regex
+
+from vauq_guard.policy.forms import APOSTROPHES, Forms
 from vauq_guard.policy.settings import Task
 
 Tasks = Mapping[str, Task]
@@ -15,7 +17,9 @@ _Pairs = tuple[tuple[str, tuple[str, ...]], ...]
 def route(tasks: Tasks, words: WordLists, question: str) -> str | None:
     text, forms = _folded(question), forms_of(tasks, words)
     for name, task in tasks.items():
-        if any(_folded(phrase) in text for phrase in task.match) or forms.fits(name, question):
+        if any((_folded(phrase) or phrase) in text for phrase in task.match) or forms.fits(
+            name, question
+        ):
             return name
     return None
 
@@ -30,4 +34,10 @@ def _parsed(by_task: _Pairs, words: _Pairs) -> Forms:
 
 
 def _folded(text: str) -> str:
-    return re.sub(r"\s+", " ", text.casefold())
+    """The same for all ways to type a text: its case, accents, width, quotes, dashes and spaces."""
+    # Apostrophes go first, because NFKC turns some into a space and an accent.
+    text = unicodedata.normalize("NFKC", text.translate(dict.fromkeys(APOSTROPHES, "'"))).casefold()
+    text = regex.sub(
+        r"[\p{Quotation_Mark}--']", '"', regex.sub(r"\p{Cf}", "", text), flags=regex.V1
+    )
+    return regex.sub(r"\s+", " ", regex.sub(r"\p{Dash}", "-", text))

@@ -18,7 +18,7 @@ from vauq_guard.policy.loading import read_policy, read_yaml
 from vauq_guard.policy.probe_file import find_probe
 from vauq_guard.policy.routing import route
 from vauq_guard.policy.rule_checks import rule_problems
-from vauq_guard.policy.settings import ProbeFile, Rules, Settings, Task, Words, merged
+from vauq_guard.policy.settings import Phrases, ProbeFile, Rules, Settings, Task, Words, merged
 from vauq_guard.policy.validation import InvalidPolicyError, describe
 from vauq_guard.scoring.probe import Probe
 from vauq_guard.types import Request
@@ -33,7 +33,7 @@ class Policy(Settings):
     """The first match wins. The last rule has no condition."""
     tasks: dict[Words, Task] = Field({}, max_length=limits.MAX_TASKS)
     """Settings by task. The first task whose phrase or form fits the question wins."""
-    words: dict[Words, tuple[Words, ...]] = Field({})
+    words: dict[Words, Phrases] = Field({})
     """Named lists of phrases, for the tasks' forms."""
 
     probe: ProbeFile | None = None

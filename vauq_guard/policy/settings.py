@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     StrictBool,
+    StrictInt,
     StrictStr,
     field_serializer,
     field_validator,
@@ -17,19 +17,21 @@ from pydantic import (
 
 from vauq_guard import limits
 from vauq_guard.errors import suggest
+from vauq_guard.policy import typed_values as typed
 from vauq_guard.scoring.draft import answer_key
 from vauq_guard.scoring.groups import Group
 from vauq_guard.scoring.signals import SIGNALS
 from vauq_guard.types import Score
 
-_ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-_Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
-_Entropy = Annotated[_Number, Field(ge=0)]
-_Fraction = Annotated[_Number, Field(ge=0, le=1)]
-_Count = Annotated[int, Field(strict=True, ge=1)]
+_Finite = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+_Number = Annotated[_Finite, typed.NUMBER]
+_Entropy = Annotated[_Finite, Field(ge=0), typed.NUMBER]
+_Fraction = Annotated[_Finite, Field(ge=0, le=1), typed.FRACTION]
+_Count = Annotated[int, Field(strict=True, ge=1), typed.WHOLE]
 Words = Annotated[StrictStr, Field(pattern=r"\S")]
-_DecideOn = Annotated[Literal["answer", "worst_sentence"], _ANY_CASE]
-_OnTruncated = Annotated[Literal["refuse", "escalate", "score"], _ANY_CASE]
+Phrases = Annotated[tuple[Words, ...], typed.ONE_OR_MORE]
+_DecideOn = Annotated[Literal["answer", "worst_sentence"], typed.ANY_CASE]
+_OnTruncated = Annotated[Literal["refuse", "escalate", "score"], typed.ANY_CASE]
 Bounds = Mapping[str, tuple[float | None, float | None]]
 
 
@@ -49,16 +51,16 @@ class PromptSettings(_Section):
 class LookSettings(_Section):
     max_image_tokens: _Count | None = None
     """A ceiling for each picture. Left out, the model's own resolution applies."""
-    max_new_tokens: _Count = Field(128, le=limits.MAX_NEW_TOKENS)
+    max_new_tokens: Annotated[StrictInt, Field(ge=1, le=limits.MAX_NEW_TOKENS), typed.WHOLE] = 128
     """The longest answer, its end token included."""
-    strip_height: _Number = Field(0.6, gt=0, le=10)
+    strip_height: Annotated[_Finite, Field(gt=0, le=10), typed.FRACTION] = 0.6
     """The height of the crop of a tall picture, such as a receipt, in widths of the picture."""
 
 
 class ScoreSettings(_Section):
-    alpha: _Number = Field(1.0, ge=0, le=1000)
+    alpha: Annotated[_Finite, Field(ge=0, le=1000), typed.NUMBER] = 1.0
     """The weight of image information. 0 gives plain entropy."""
-    mask_ratio: _Number = Field(0.4, gt=0, le=1)
+    mask_ratio: Annotated[_Finite, Field(gt=0, le=1), typed.FRACTION] = 0.4
     """The fraction of image tokens to hide. 1 gives the blank-image variant."""
     layers: tuple[_Fraction, _Fraction] = (0.3125, 0.78125)
     """The layers whose attention ranks the image tokens, as fractions of the depth."""
@@ -110,7 +112,7 @@ class ClaimSettings(_Section):
 
     min_presence: _Fraction = 0.5
     """Under this probability, the sentence is doubtful."""
-    on_doubt: Annotated[Literal["drop", "mark", "refuse"], _ANY_CASE] = "drop"
+    on_doubt: Annotated[Literal["drop", "mark", "refuse"], typed.ANY_CASE] = "drop"
     """Leave doubtful sentences out, put the mark before them, or accept none of the answer."""
     mark: Words = "[unverified]"
 
@@ -129,9 +131,9 @@ class ProbeFile(_Section):
 
 
 class EscalationSettings(_Section):
-    timeout: _Number = Field(60.0, gt=0, le=86_400)
+    timeout: Annotated[_Finite, Field(gt=0, le=86_400), typed.SECONDS] = 60.0
     """Seconds to wait for the target, over all attempts."""
-    attempts: _Count = Field(3, le=10)
+    attempts: Annotated[StrictInt, Field(ge=1, le=10), typed.WHOLE] = 3
     """How often to call a target whose failures are transient."""
 
 
@@ -150,7 +152,7 @@ class Rule(_Section):
     max_disagreement: _Entropy | None = None
     min_risk: _Fraction | None = None
     max_risk: _Fraction | None = None
-    action: Annotated[Literal["accept", "refuse", "reobserve", "escalate"], _ANY_CASE]
+    action: Annotated[Literal["accept", "refuse", "reobserve", "escalate"], typed.ANY_CASE]
 
     @model_validator(mode="after")
     def _no_blank_bound(self) -> Self:
@@ -177,9 +179,9 @@ def _written_rules(rules: tuple[Rule, ...] | None) -> list[dict[str, Any]] | Non
 class Certificate(_Section):
     """Written by `vauq-guard calibrate`. Any edit to it, or to what it covers, voids it."""
 
-    max_error: _Number = Field(gt=0, lt=1)
+    max_error: _Finite = Field(gt=0, lt=1)
     """At most this fraction of the accepted answers is wrong."""
-    confidence: _Number = Field(gt=0, lt=1)
+    confidence: _Finite = Field(gt=0, lt=1)
     model: StrictStr
     revision: StrictStr | None = None
     weights: StrictStr
@@ -238,11 +240,11 @@ class Settings(_Section):
     """Settings by the kind of answer. A task that has its own rules does not inherit them."""
     decide_on: _DecideOn = "answer"
     """With worst_sentence, the rules must accept each sentence on its own score."""
-    no_image: Annotated[Literal["pass", "refuse", "escalate"], _ANY_CASE] = "pass"
+    no_image: Annotated[Literal["pass", "refuse", "escalate"], typed.ANY_CASE] = "pass"
     """For a request with no picture. With pass it is accepted, with no score, uncertified."""
     on_truncated: _OnTruncated = "refuse"
     """For an answer that reached max_new_tokens. With score, the rules decide as usual."""
-    require_certified: StrictBool = False
+    require_certified: Annotated[StrictBool, typed.FLAG] = False
     """Refuse whatever would be accepted without a certificate."""
     refusal_message: Words = "I can't answer that reliably."
     """Shown in place of an answer."""
@@ -269,9 +271,9 @@ class Settings(_Section):
 class Task(Settings):
     """Settings for one kind of question. Whatever it leaves out comes from the top level."""
 
-    match: tuple[Words, ...] = ()
+    match: Phrases = ()
     """Literal phrases, compared without case with the question."""
-    forms: tuple[Words, ...] = ()
+    forms: Phrases = ()
     """Templates for the whole question, with (a|b), [optional] and <a list from words>."""
 
 

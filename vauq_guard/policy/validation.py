@@ -13,7 +13,7 @@ Place = tuple[str | int, ...]
 
 _EXPECTED = {
     "finite_number": "a finite number, such as 0.5",
-    "float_type": "a number with a decimal point and no quotes, such as 0.5",
+    "float_type": "a number, such as 0.5",
     "int_type": "a whole number, such as 64",
     "bool_type": "true or false",
     "string_type": "text, in quotes if it looks like something else",

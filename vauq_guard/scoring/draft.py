@@ -33,6 +33,8 @@ class Draft:
     crop: Box | None = None
     premise: float | None = None
     """Where it was checked: the same as a sentence's presence, for the question."""
+    detail: float | None = None
+    """Where a probe needs it: how sharp the least sharp picture is."""
     signals: Mapping[str, float] = field(default_factory=dict)
     """Values for the whole answer that were measured earlier, such as a trace's."""
 

@@ -4,7 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+import numpy as np
+
 from vauq_guard.scoring.draft import Draft
+from vauq_guard.scoring.familiarity import unfamiliar_picture, unfamiliar_question
 from vauq_guard.scoring.probe import Probe
 
 Group = Literal["yes_no", "number", "phrase", "text", "long"]
@@ -24,7 +27,7 @@ class Assessment:
 
     group: Group
     probe_log_odds: float = 0.0
-    """How much likelier than its signals say the answer is to be wrong."""
+    """How much likelier than its signals say the answer is to be wrong, for a yes or a no."""
     asks_explanation: bool = False
     unfamiliar: str | None = None
     """How the request is unlike the suite's, if it is."""
@@ -34,19 +37,19 @@ def assess(draft: Draft, probe: Probe | None) -> Assessment:
     group, states = group_by_form(draft.observation.answer), draft.observation.hidden_states
     if probe is None:
         return Assessment(group)
-    if states is None or not probe.can_read(states):
-        return Assessment(
-            group, unfamiliar="the model gave no hidden states that the probe can read"
-        )
+    if states is None or not np.isfinite(states).all():
+        return Assessment(group, unfamiliar="the model gave no hidden states for the probe")
+    unfamiliar = unfamiliar_picture(probe, draft, states)
     if probe.log_odds("explanation", states) > 0:
-        return Assessment(
-            "long", asks_explanation=True, unfamiliar=probe.unfamiliar_picture(states)
-        )
+        return Assessment("long", asks_explanation=True, unfamiliar=unfamiliar)
     if group in ("number", "phrase") and probe.log_odds("reading", states) > 0:
         group = "text"
-    unfamiliar = probe.unfamiliar_picture(states) or probe.unfamiliar_question(states)
-    unfamiliar = unfamiliar or probe.needs_no_picture(group, draft.whole)
-    return Assessment(group, probe.log_odds("wrong", states), False, unfamiliar)
+    against = probe.log_odds("no", states) if group == "yes_no" else 0.0
+    return Assessment(
+        group,
+        probe_log_odds=against if says_yes(draft.observation.answer) else -against,
+        unfamiliar=unfamiliar or unfamiliar_question(probe, draft, states, group),
+    )
 
 
 def group_by_form(answer: str) -> Group:
@@ -62,6 +65,10 @@ def group_by_form(answer: str) -> Group:
     if len(numeric) == 1 and _COUNT.fullmatch(numeric[0]):
         return "number"
     return "text" if any(map(str.isdigit, answer)) else "phrase"
+
+
+def says_yes(answer: str) -> bool:
+    return bool((found := _YES_OR_NO.match(answer)) and not denies(found[1]))
 
 
 def denies(answer: str) -> bool:

@@ -6,6 +6,7 @@ from vauq_guard.lens.recording.trace import Entry, RecordedAttempt
 from vauq_guard.pipeline.step import rests_on_false_premise
 from vauq_guard.policy.settings import Settings
 from vauq_guard.scoring.groups import Assessment
+from vauq_guard.scoring.probe import States
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +17,12 @@ class Assessed:
     @property
     def is_certifiable(self) -> bool:
         return not (self.assessment.unfamiliar or self.assessment.asks_explanation)
+
+    @property
+    def states(self) -> States:
+        states = self.entry.attempts[0].draft().observation.hidden_states
+        assert states is not None
+        return states
 
     def acceptable(self, number: int, settings: Settings) -> RecordedAttempt | None:
         """That attempt, if the loop can reach it and the rules could accept it as it stands."""

@@ -51,12 +51,15 @@ class Candidate:
     complexity: int
 
 
-def candidates(tune: Sample, with_crop: bool, *, with_vauq: bool = True) -> Iterator[Candidate]:
-    """The risk comes first, since it holds what the others know. Then comes plain entropy."""
-    masks = range(tune.first.masked.shape[1] if with_vauq else 0)
+def candidates(tune: Sample, with_crop: bool, *, any_score: bool = True) -> Iterator[Candidate]:
+    """The risk comes first, since it holds what the others know. Then comes plain entropy.
+
+    Without `any_score`, only the first of those is tried.
+    """
+    masks = range(tune.first.masked.shape[1])
     scores: list[tuple[int, float | None]] = [(0, None)] * (tune.first.risk is not None)
     scores += [(0, 0.0), *((mask, alpha) for alpha in _ALPHAS for mask in masks)]
-    for mask, alpha in scores:
+    for mask, alpha in scores if any_score else scores[:1]:
         complexity = 0 if alpha is None else int(alpha > 0) + (tune.first.risk is not None)
         first, second = (own.score(mask, alpha) for own in (tune.first, tune.second))
         risks = _fitted_risk(first, tune.first.wrong), _fitted_risk(second, tune.second.wrong)

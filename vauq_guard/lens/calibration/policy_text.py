@@ -96,9 +96,14 @@ def _section(fields: dict[str, Any]) -> CommentedMap:
 def _on_one_line(value: Any) -> Any:
     if not isinstance(value, dict | list):
         return value
-    styled = CommentedMap(value) if isinstance(value, dict) else CommentedSeq(value)
+    styled = CommentedMap(value) if isinstance(value, dict) else CommentedSeq(map(_exact, value))
     styled.fa.set_flow_style()
     return styled
+
+
+def _exact(value: object) -> object:
+    """Bare, a phrase's curly quotes and Chinese commas would be read as YAML's own."""
+    return Quoted(value) if isinstance(value, str) and not value.isascii() else value
 
 
 def _wrapped(text: str) -> str:

@@ -16,6 +16,7 @@ from vauq_guard.scoring.signals import SIGNALS, Signal, signal_value
 
 FEWEST_ANSWERS = 30
 _FOLDS = 8
+_LEAST_SPREAD = 0.05  # or a signal that hardly varies in the suite would get a huge weight
 _DECIMALS = 4
 _FEWEST_FOR_AN_OFFSET, _MOST_OFFSETS = 4, 24
 _OFFSET_PENALTY, _BIAS_PENALTY = 1.0, 0.01
@@ -51,7 +52,8 @@ def fit_risk(
         for key, count in Counter(keys.tolist()).most_common(_MOST_OFFSETS if offsets else 0)
         if key and count >= _FEWEST_FOR_AN_OFFSET
     )
-    standard = [(values - values.mean()) / values.std() for values in columns.values()]
+    spreads = {name: max(float(values.std()), _LEAST_SPREAD) for name, values in columns.items()}
+    standard = [(values - values.mean()) / spreads[name] for name, values in columns.items()]
     table = np.stack([np.ones(len(labels)), *standard, *(keys == key for key in usual)], axis=1)
     signals = [SIGNALS.get(name, _PROBE) for name in columns]
     solve = partial(
@@ -67,8 +69,8 @@ def fit_risk(
 
     bias, *slopes = solve(table, labels).tolist()
     weights = {
-        name: round(slope / float(values.std()), _DECIMALS)
-        for (name, values), slope in zip(columns.items(), slopes, strict=False)
+        name: round(slope / spreads[name], _DECIMALS)
+        for name, slope in zip(columns, slopes, strict=False)
     }
     bias -= sum(weight * float(columns[name].mean()) for name, weight in weights.items())
     rounded = (round(offset, _DECIMALS) for offset in slopes[len(columns) :])

@@ -31,7 +31,13 @@ class Risks:
     """
 
     def __init__(
-        self, tune: Sequence[Assessed], sample: Sequence[Assessed], masks: int, settings: Settings
+        self,
+        tune: Sequence[Assessed],
+        sample: Sequence[Assessed],
+        masks: int,
+        settings: Settings,
+        *,
+        offsets: bool,
     ) -> None:
         self.tune = Sample.of(tune, masks, settings)
         """Its risks are held out."""
@@ -48,6 +54,7 @@ class Risks:
                 wrong,
                 [tune[index].entry.picture for index in known],
                 [probed for _, probed in known.values()],
+                offsets=offsets,
             )
             if fit is None:
                 break
@@ -94,6 +101,8 @@ def pooled_risk(questions: Sequence[Assessed], settings: Settings) -> dict[str, 
 
 
 def _measured(questions: Sequence[Assessed], number: int, settings: Settings) -> _Measured:
+    """Answers on a false premise count too, so that their risk says how wrong they are."""
+    settings = settings.model_copy(update={"premise": None})
     return {
         index: (attempt.draft().whole, 0.0 if number else own.assessment.probe_log_odds)
         for index, own in enumerate(questions)
@@ -117,5 +126,6 @@ def _spread(size: int, entries: Iterable[int], values: Iterable[float | None]) -
 
 def _with_risk(sample: Sample, attempt: int, risk: Floats) -> Sample:
     answers = [sample.first, sample.second]
+    risk = np.where(np.isnan(answers[attempt].entropy), np.nan, risk)
     answers[attempt] = replace(answers[attempt], risk=risk)
     return Sample(answers[0], answers[1], sample.weights)

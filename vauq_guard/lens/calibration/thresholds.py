@@ -79,14 +79,15 @@ def find_thresholds(
     if settings.decide_on == "worst_sentence" and not header.sentences:
         raise InputError(f"{trace.path} has no sentences. Record the suite again.")
 
-    risks = Risks(tune, sample, len(masks), settings)
+    # A group has too many different answers for an offset of each to help.
+    risks = Risks(tune, sample, len(masks), settings, offsets=unit.group is None)
     with_crop = all(
         len(own.entry.attempts) > 1 and not own.entry.attempts[0].claims
         for own in sample
         if own.entry.attempts and own.entry.attempts[0].is_scored
     )
-    # The mask is chosen before the answer that gives the group, so groups share the policy's.
-    choices = candidates(risks.tune, with_crop, with_vauq=unit.group is None)
+    # The mask is chosen before the answer that gives the group, so groups cannot choose one.
+    choices = candidates(risks.tune, with_crop, any_score=unit.group is None)
     learner = ltt.Learner(risks.tune, choices, len(sample), confidence)
     plan = learner.plan(targets)
     grid, tested = risks.as_written(plan.grid)

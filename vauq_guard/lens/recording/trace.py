@@ -54,6 +54,7 @@ class RecordedAttempt(_Stored):
     """The first token of each and the one after its last, where there are several."""
     crop: Box | None = None
     premise: float | None = None
+    detail: float | None = None
     claims: tuple[float | None, ...] = ()
     """Where they were checked, each sentence's presence."""
     hidden: tuple[Base64Bytes, ...] = Field((), repr=False)
@@ -91,7 +92,8 @@ class RecordedAttempt(_Stored):
             masked=tuple(map(by_mask.get, masks)),
             sentences=tuple(sentences) if len(sentences) > 1 else (),
             crop=draft.crop,
-            premise=draft.premise,
+            premise=None if draft.premise is None else round(draft.premise, _DECIMALS + 2),
+            detail=draft.detail,
             claims=claims if any(own is not None for own in claims) else (),
             hidden=tuple(base64.b64encode(row.astype("<f2").tobytes()) for row in states),
             signals={
@@ -124,6 +126,7 @@ class RecordedAttempt(_Stored):
                 for span, presence in zip(spans, self.claims or [None] * len(spans), strict=False)
             ),
             premise=self.premise,
+            detail=self.detail,
             crop=self.crop,
             signals=self.signals,
         )

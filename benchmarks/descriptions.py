@@ -1,4 +1,4 @@
-"""How well a sentence's score finds the sentences that name an object which is not there."""
+"""CHAIR (arXiv 1809.02156) for a preset: the sentences that name an object which is not there."""
 
 import argparse
 import json
@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from vauq_guard import Guard, Policy
+from vauq_guard import Guard
 from vauq_guard.cli.options import DEFAULT_MODEL
 from vauq_guard.lens.report.ranking import rank
 from vauq_guard.lens.suites import read_suite
 
-_QUESTION = "Describe this picture in a few sentences."
+_QUESTION = "Describe this photo."
 _OTHER_NAMES = {
     "person": "people|m[ae]n|wom[ae]n|boy|girl|child|children|player",
     "bicycle": "bike",
@@ -27,12 +27,6 @@ _OTHER_NAMES = {
     "knife": "knives",
     "orange": "oranges",  # alone, it is a colour
 }
-_POLICY = Policy(
-    version=1,
-    look={"max_image_tokens": 64, "max_new_tokens": 96},
-    on_truncated="score",
-    rules=[{"action": "accept"}],
-)
 
 
 def named_in(sentence: str, classes: Collection[str]) -> set[str]:
@@ -51,7 +45,7 @@ def main() -> None:
     parser.add_argument("objects", type=Path, help="JSON: each picture's path to its COCO classes")
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--split", default="test")
-    parser.add_argument("--pictures", type=int, default=100)
+    parser.add_argument("--pictures", type=int, default=40)
     given = parser.parse_args()
 
     listed = json.loads(given.objects.read_bytes())
@@ -60,22 +54,29 @@ def main() -> None:
     items = (i for i in read_suite(given.suite).items if i.split == given.split)
     paths = {i.picture: i.image.resolve() for i in items if isinstance(i.image, Path)}
     chosen = [paths[key] for key in sorted(paths) if paths[key] in present][: given.pictures]
-    results = Guard.from_pretrained(given.model, _POLICY).ask_many((p, _QUESTION) for p in chosen)
+    guard = Guard.from_pretrained(given.model, dtype="float32")
+    results = guard.ask_many((path, _QUESTION) for path in chosen)
 
-    scores, absent, pictures = [], [], []
+    scores, absent, shown, pictures = [], [], [], []
     for path, result in zip(chosen, results, strict=True):
-        for part in result.sentences:
-            named = named_in((result.answer or "")[part.start : part.end], classes)
-            if named and result.score:
-                scores.append([part.score.entropy, part.score.vauq, result.score.vauq])
-                absent.append(bool(named - present[path]))
-                pictures.append(str(path))
-    print(f"{len(absent)} sentences name an object, and {sum(absent)} of them an absent one.")
-    rankings = rank(list(np.array(scores).T), np.array(absent), pictures, 0) or []
-    names = ("sentence entropy", "sentence vauq", "the whole answer's vauq")
-    for name, found in zip(names, rankings, strict=False):
+        draft = result.steps[-1]
+        for drafted, final in zip(draft.sentences, result.sentences, strict=True):
+            named = named_in((draft.answer or "")[drafted.start : drafted.end], classes)
+            presence = 1.0 if drafted.presence is None else drafted.presence
+            scores.append([drafted.score.entropy, drafted.score.vauq, -presence])
+            absent.append(bool(named - present[path]))
+            shown.append(result.answer is not None and final.end > final.start)
+            pictures.append(str(path))
+    is_absent, is_shown = np.array(absent), np.array(shown)
+    print(
+        f"{sum(r.answer is not None for r in results)} of {len(results)} descriptions were shown."
+    )
+    for name, kind in (("name an absent object", is_absent), ("name none", ~is_absent)):
+        print(f"Of {kind.sum()} sentences that {name}, {is_shown[kind].sum()} were kept.")
+    rankings = rank(list(np.array(scores).T), is_absent, pictures, 0) or []
+    for name, found in zip(("entropy", "vauq", "presence"), rankings, strict=False):
         lead = ", ".join(f"{100 * end:+.1f}" for end in found.lead.interval or ())
-        print(f"{name}: AUROC {100 * found.auroc.value:.1f}, against sentence entropy [{lead}]")
+        print(f"A sentence's {name}: AUROC {100 * found.auroc.value:.1f}, on entropy [{lead}]")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,50 @@
+"""What `verify` does not print of a preset, replayed from the test split of its traces."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from vauq_guard.lens.recording.replay import Outcome
+from vauq_guard.lens.report.ranking import rank
+from vauq_guard.lens.verification.slices import Slice
+from vauq_guard.lens.verification.verify import verify
+
+HERE = Path(__file__).parent
+
+
+def show_rankings(name: str, outcomes: list[Outcome]) -> None:
+    firsts = [(o.entry, score) for o in outcomes for score in o.scores[:1] if score]
+    scores = np.array([[s.risk, s.entropy, s.vauq] for _, s in firsts], float).T
+    wrong = np.array([not entry.first_is_right for entry, _ in firsts])
+    if found := rank(list(scores), wrong, [entry.picture for entry, _ in firsts], 1):
+        risk, entropy, vauq = (100 * own.auroc.value for own in found)
+        lead = " to ".join(f"{100 * end:+.1f}" for end in found[0].lead.interval or ())
+        print(
+            f"AUROC, {name}: risk {risk:.1f} ({lead} on entropy), entropy {entropy:.1f}, VAUQ {vauq:.1f}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("preset", nargs="?", default="smolvlm-500m")
+    preset = parser.parse_args().preset
+    for trace in sorted(HERE.glob(f"{preset}*.jsonl")):
+        (verdict,) = verify([trace], preset)
+        outcomes = verdict.outcomes
+        print(f"\n{trace.name}")
+        for own in (Slice.of("all", outcomes), *verdict.labels):
+            labelled = (o for o in outcomes if own.name in ("all", o.entry.task))
+            print(
+                f"{own.name}: {own.questions} questions, {own.unguarded_error:.0%} wrong unguarded, "
+                f"{own.unfamiliar} unfamiliar; accepted {own.accepted}, with {own.wrong} wrong "
+                f"and {sum(o.certified for o in labelled)} certified"
+            )
+        print(f"Cropped: {sum(len(outcome.scores) > 1 for outcome in outcomes)}")
+        show_rankings("pooled", outcomes)
+        for unit, grouped in verdict.outcomes_by_unit.items():
+            show_rankings(unit.name, grouped)
+
+
+if __name__ == "__main__":
+    main()
