@@ -27,7 +27,7 @@ from vauq_guard.cli.options import DEFAULT_MODEL
 from vauq_guard.testing import Prompt, Reply, ScriptedRunner
 
 _ESCALATION_SECONDS = 5
-_ENTROPIES = {"accept": 0.0, "crop": 0.9, "escalate": 3.0}
+_ENTROPIES = {"accept": 0.0, "crop": 0.2, "escalate": 3.0}
 _QUESTIONS = ("What colour is the circle? Answer in one word.", "How many circles are there?")
 
 

@@ -46,7 +46,7 @@ def show(question: str, result: Result) -> None:
     print(f"\n{question}")
     for number, step in enumerate(result.steps, start=1):
         crop = f", with the crop {step.crop}" if step.crop else ""
-        print(f"  look {number}{crop}: {step.action.upper()}")
+        print(f"  attempt {number}{crop}: {step.action.upper()}")
         if step.score:
             numbers = step.score.model_dump(exclude_defaults=True).items()
             print("    " + ", ".join(f"{name} {value:.3f}" for name, value in numbers))

@@ -38,7 +38,7 @@ def main() -> None:
     guard = Guard.from_pretrained(SMALL_MODEL, POLICY)
     result, drawing = guard.explain(Request(image=picture, question=QUESTION, output_schema=SCHEMA))
     for number, step in enumerate(result.steps, start=1):
-        print(f"Look {number}" + (f", with the crop {step.crop}" if step.crop else ""))
+        print(f"Attempt {number}" + (f", with the crop {step.crop}" if step.crop else ""))
         for name, field in step.fields.items():
             score = field.score
             print(f"  {name}: vauq {score.vauq:.2f}, entropy {score.entropy:.2f}, {field.action}")
@@ -48,7 +48,7 @@ def main() -> None:
     for name, field in result.fields.items():
         print(f"  {name} = {field.value if field.action == 'accept' else '(ask a person)'}")
     drawing.save(path := output("receipt-fields.png"))
-    print(f"\nThe looks are drawn in {path}.")
+    print(f"\nThe attempts are drawn in {path}.")
 
 
 if __name__ == "__main__":

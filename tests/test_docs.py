@@ -205,12 +205,22 @@ def test_a_wrong_command_does_not_parse(line, cause):
     assert re.match(cause, caught.value.format_message(), re.IGNORECASE)
 
 
-def test_the_readmes_commands_run(readers_folder, command):
-    """In the README's order, but that `check` waits for the policy that `calibrate` writes."""
+def test_the_readmes_and_the_tutorials_commands_run(readers_folder, command):
     Path("requests.jsonl").write_text(REQUESTS, encoding="utf-8")
     names = {"suite", "record", "calibrate", "verify", "ask", "run", "check"}
-    lines = [w for w in command_lines(ROOT / "README.md") if w[0] in names and "--ray" not in w]
+    pages = (ROOT / "docs/tutorial.md", ROOT / "README.md")
+    lines = [words for page in pages for words in command_lines(page) if words[0] in names]
     assert {words[0] for words in lines} == names
-    for words in sorted(lines, key=lambda words: words[0] == "check"):
+    for words in lines:
         done = command(*words)
         assert done.status == 0, f"vauq-guard {shlex.join(words)}\n{done.out}{done.err}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_a_pages_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+            assert anchor in (re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles)

@@ -97,7 +97,7 @@ def check_selective_prediction(example):
 
 def check_receipt_fields(example):
     shown = example("receipt_fields")
-    assert "Look 2, with the crop (0, " in shown
+    assert "Attempt 2, with the crop (0, " in shown
     assert len(re.findall(r"  (total|shop): vauq -?\d", shown)) == 4
     assert "total = 44.75\n  shop = (ask a person)" in shown  # it takes an item for the shop's name
 
@@ -124,7 +124,7 @@ def check_agent_with_review(example):
 
 def check_certify(example):
     assert "Use it with" in example("certify")  # so verify passed
-    certificate = Policy.load(OUTPUT / "certify/sample.yaml").settings_for("OE").certificate
+    certificate = Policy.load(OUTPUT / "certify/sample.yaml").groups["yes_no"].certificate
     assert (certificate.max_error, certificate.model) == (0.3, SMALL_MODEL)
     assert certificate.accepted >= 7
 
@@ -192,4 +192,4 @@ def test_your_own_suite_that_certifies_nothing_ends_in_failure(example, photo, m
     Path("mine.csv").write_text(f"image,question,answer\n{photo.name},Is there a dog?,yes\n")
     with pytest.raises(SystemExit, match="1"):
         example("certify", "mine.csv")
-    assert Policy.load(OUTPUT / "certify/mine.yaml").settings_for("OE").certificate is None
+    assert Policy.load(OUTPUT / "certify/mine.yaml").groups["yes_no"].certificate is None

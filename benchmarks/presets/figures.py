@@ -20,9 +20,8 @@ def show_rankings(name: str, outcomes: list[Outcome]) -> None:
     if found := rank(list(scores), wrong, [entry.picture for entry, _ in firsts], 1):
         risk, entropy, vauq = (100 * own.auroc.value for own in found)
         lead = " to ".join(f"{100 * end:+.1f}" for end in found[0].lead.interval or ())
-        print(
-            f"AUROC, {name}: risk {risk:.1f} ({lead} on entropy), entropy {entropy:.1f}, VAUQ {vauq:.1f}"
-        )
+        others = f"entropy {entropy:.1f}, VAUQ {vauq:.1f}"
+        print(f"AUROC, {name}: risk {risk:.1f} ({lead} on entropy), {others}")
 
 
 def main() -> None:
@@ -36,7 +35,7 @@ def main() -> None:
         for own in (Slice.of("all", outcomes), *verdict.labels):
             labelled = (o for o in outcomes if own.name in ("all", o.entry.task))
             print(
-                f"{own.name}: {own.questions} questions, {own.unguarded_error:.0%} wrong unguarded, "
+                f"{own.name}: {own.questions} asked, {own.unguarded_error:.0%} wrong unguarded, "
                 f"{own.unfamiliar} unfamiliar; accepted {own.accepted}, with {own.wrong} wrong "
                 f"and {sum(o.certified for o in labelled)} certified"
             )

@@ -75,7 +75,7 @@ def test_bad_input_exits_2_before_the_model_runs(command, photo, runner):
 
 
 def test_check(command, tmp_path):
-    assert "max_vauq 0.3 and max_entropy 0.8, else reobserve" in command("check", "balanced").out
+    assert "max_vauq 0.3 and max_risk 0.3, else reobserve" in command("check", "balanced").out
     (tmp_path / "p.yaml").write_text("version: 1\nrule: []\n")
     done = command("check", tmp_path / "p.yaml")
     assert done.status == 2

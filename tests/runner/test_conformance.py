@@ -10,11 +10,12 @@ from PIL import Image, ImageDraw
 from benchmarks.random_models import FAMILIES, build
 from tests.definition import assert_close, by_the_book, slow_score, stock_inputs
 from tests.samples import always, noise, tiny
-from vauq_guard import Guard, ModelError, Request
+from vauq_guard import Attempt, Guard, ModelError, Request
 from vauq_guard.images.load import Picture
 from vauq_guard.runner.hf import families, prefill
 from vauq_guard.runner.hf import passes as scoring
 from vauq_guard.runner.hf.chat import ChatTokenizer
+from vauq_guard.runner.hf.runner import HFRunner
 from vauq_guard.runner.hf.vision import Vision
 from vauq_guard.runner.protocol import Message
 
@@ -237,3 +238,23 @@ def test_a_deliberate_fault_fails_the_suite(family, fault, monkeypatch):
     monkeypatch.setattr(scoring, "_masked_job", faulty)
     with pytest.raises(AssertionError, match="is not"):
         assert_conforms(*tiny(family), [ALONE])
+
+
+@pytest.mark.parametrize("family", ["idefics3", "qwen2.5-vl"])
+def test_hidden_states_are_the_models_own_at_the_prompts_last_token(family):
+    model, processor = tiny(family)
+    requests = [Request(image=noise(), question=text) for text in ("What is it?", "What is there?")]
+    picture = Picture.from_image(noise(), "noise")
+    attempts = [
+        Attempt((Message("user", request.question, (picture,)),), None, 2, hidden_layers=(0.5,))
+        for request in requests
+    ]
+    observed = HFRunner(model, processor, 0).observe(attempts, lambda: None)
+    for request, found in zip(requests, observed, strict=True):
+        inputs = stock_inputs(processor, request)
+        layers = model(**inputs, output_hidden_states=True).hidden_states
+        pictured = inputs["input_ids"][0] == model.config.image_token_id
+        expected = [layers[0][0, pictured].mean(0), layers[round((len(layers) - 1) / 2)][0, -1]]
+        assert found.hidden_states == pytest.approx(
+            torch.stack(expected).detach().numpy(), abs=1e-3
+        )
