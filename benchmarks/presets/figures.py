@@ -1,14 +1,18 @@
 """What `verify` does not print of a preset, replayed from the test split of its traces."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from vauq_guard.lens.recording.replay import Outcome
+from vauq_guard.lens.calibration.probe_fit import fit_probe
+from vauq_guard.lens.recording.replay import Outcome, Recording
+from vauq_guard.lens.recording.trace import Trace
 from vauq_guard.lens.report.ranking import rank
 from vauq_guard.lens.verification.slices import Slice
 from vauq_guard.lens.verification.verify import verify
+from vauq_guard.scoring.groups import assess
 
 HERE = Path(__file__).parent
 
@@ -22,6 +26,19 @@ def show_rankings(name: str, outcomes: list[Outcome]) -> None:
         lead = " to ".join(f"{100 * end:+.1f}" for end in found[0].lead.interval or ())
         others = f"entropy {entropy:.1f}, VAUQ {vauq:.1f}"
         print(f"AUROC, {name}: risk {risk:.1f} ({lead} on entropy), {others}")
+
+
+def show_reading_left_out(preset: str) -> None:
+    """OCR is the one Lens task in the suite, so it is left out by fitting the probe without it."""
+    whole, lens = (
+        Recording.read(Trace.open(HERE / f"{preset}{end}.jsonl")) for end in ("", "-lens")
+    )
+    probe, _ = fit_probe(replace(whole, entries=[e for e in whole.entries if e.task != "OCR"]))
+    drafts = [entry.attempts[0].draft() for entry in lens.entries if entry.task == "OCR"]
+    flagged = sum(bool(assess(draft, probe).unfamiliar) for draft in drafts)
+    print(
+        f"\nWith OCR left out of the fit, {flagged} of its {len(drafts)} questions are unfamiliar."
+    )
 
 
 def main() -> None:
@@ -43,6 +60,8 @@ def main() -> None:
         show_rankings("pooled", outcomes)
         for unit, grouped in verdict.outcomes_by_unit.items():
             show_rankings(unit.name, grouped)
+    if (HERE / f"{preset}-lens.jsonl").exists():
+        show_reading_left_out(preset)
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ class Drift:
         if score and key and not self._policy.why_uncovered(request, result.task):
             self._windows[key].append(score.vauq)
 
-    def readings(self) -> dict[str | None, Distance]:
+    def distances(self) -> dict[str | None, Distance]:
         return {
             self._calibration[key]: _compare(sorted(window), *key[1:])
             for key, window in self._windows.items()

@@ -64,10 +64,10 @@ class Metrics(Collector):
             self._scores.labels(task).observe(score.vauq)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        readings = self._drift()
+        distances = self._drift()
         for field, meaning in _DRIFT.items():
             name = "vauq_drifted" if field == "drifted" else f"vauq_drift_{field}"
             family = GaugeMetricFamily(name, meaning, labels=["task"])
-            for task, reading in readings.items():
-                family.add_metric([task or ""], float(getattr(reading, field)))
+            for task, distance in distances.items():
+                family.add_metric([task or ""], float(getattr(distance, field)))
             yield family

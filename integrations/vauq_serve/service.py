@@ -62,7 +62,7 @@ class Service:
             ),
         }
         self.metrics = Metrics(
-            gauges, lambda: self._running.drift.readings() if self._running else {}
+            gauges, lambda: self._running.drift.distances() if self._running else {}
         )
 
     @property

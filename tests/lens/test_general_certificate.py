@@ -161,7 +161,7 @@ def test_the_probe_must_be_the_one_that_was_calibrated(folder, tmp_path):
 
 
 def test_the_probe_travels_with_its_policy_and_serves_only_its_model(policy):
-    assert pickle.loads(pickle.dumps(policy))._probe.tensors.keys() == policy._probe.tensors.keys()
+    assert list(pickle.loads(pickle.dumps(policy))._probes) == [policy.probe.sha256]
     other = ask(policy, "Riddle me surely", model=replace(SCRIPTED, weights="other"))
     assert (other.action, other.unfamiliar, other.certified) == ("accept", False, False)
     blind = ScriptedRunner(world.answer)

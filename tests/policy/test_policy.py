@@ -68,7 +68,7 @@ def edited(old, new):
         ("0.60,", "0.6, min_vauq: 0.7,", 7, "min_vauq is above max_vauq"),
         ("{max_vauq: 5e-2, action: accept}", "{action: accept}", 7, "unreachable"),
         ("  - {action: escalate}\n", "", 7, "Add a last rule"),
-        ("  - {action: refuse}\n", "  - {action: reobserve}\n", 11, "no third look"),
+        ("  - {action: refuse}\n", "  - {action: reobserve}\n", 11, "only `rules` can ask"),
         (FULL[FULL.index("after_") : FULL.index("no_image")], "", 7, "Add 'after_reobserve'"),
         ("mask_ratio: 0.3", "mask_ratio: 0", 4, "greater than 0"),
         ("[0.25, 0.75]", "[10, 25]", 4, "less than or equal to 1"),

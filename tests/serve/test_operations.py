@@ -113,7 +113,7 @@ def test_drift_is_rare_by_chance_seen_after_a_shift_and_forgotten_again():
         for vauq in scores:
             result.steps[0].score.__dict__["vauq"] = vauq
             drift.add(request, result)
-        return drift.readings()["OC"].drifted
+        return drift.distances()["OC"].drifted
 
     dice = np.random.default_rng(0)
     fresh = [Drift(certified(np.quantile(dice.normal(size=100), TENTHS), 100)) for _ in range(100)]

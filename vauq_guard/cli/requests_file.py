@@ -10,7 +10,7 @@ from typing import Any
 
 from vauq_guard.errors import InputError
 from vauq_guard.lens.suites.json_rows import without_repeats
-from vauq_guard.types import ImageSource, Request
+from vauq_guard.types import Request
 
 Id = str | int
 
@@ -27,11 +27,11 @@ class RequestLine:
     request: Request | InputError
 
     @property
-    def pictures(self) -> tuple[ImageSource, ...]:
+    def pictures(self) -> tuple[str | Path, ...]:
         if isinstance(self.request, InputError):
             return ()
         earlier = (image for turn in self.request.history for image in turn.images)
-        return (*earlier, *self.request.images)
+        return tuple(own for own in (*earlier, *self.request.images) if isinstance(own, str | Path))
 
 
 def read_requests(path: Path) -> list[RequestLine]:

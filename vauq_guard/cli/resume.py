@@ -16,7 +16,7 @@ from vauq_guard.images.sources import Sources
 from vauq_guard.policy.schema import Policy
 from vauq_guard.storage.digest import digest
 from vauq_guard.storage.journal import Journal, Line
-from vauq_guard.types import ImageSource, Request, Step
+from vauq_guard.types import Request, Step
 
 _PictureHashes = tuple[str, str | None]
 """Of the path, and of the content. The second is None for a URL or a file that cannot be read."""
@@ -71,7 +71,7 @@ def _stamp(request: Request, setup: object, file_names: bool) -> str:
     return digest([setup, named if file_names else said, request.task, request.system, *data])
 
 
-def _picture_hashes(folder: Path, source: ImageSource) -> _PictureHashes:
+def _picture_hashes(folder: Path, source: str | Path) -> _PictureHashes:
     path, content = source, None
     if isinstance(source, Path):
         with suppress(ValueError):  # relative, so that a folder of requests and pictures can move

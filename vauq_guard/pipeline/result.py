@@ -28,7 +28,7 @@ def result_of(state: RequestState, model: str, escalation: Escalation | None) ->
     certificate = state.settings.certificate
     why_not = state.why_uncertified or ("its sentences were edited" if last.edited else None)
     unfamiliar = bool(state.assessment and state.assessment.unfamiliar)
-    expected = (certificate or given) and (
+    expected = (certificate or given or state.probe) and (
         last.action == "accept" or state.settings.require_certified
     )
     if why_not and (expected or unfamiliar):

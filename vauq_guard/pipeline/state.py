@@ -85,14 +85,14 @@ class LoopState:
 
     def assign_group(self, draft: Draft) -> None:
         """The first draft fixes the rules and the certificate, whatever a crop then changes."""
-        found = None
+        found: Assessment | None = None
         if self.has_picture and self.is_in_words(draft.observation.answer):
             found = self.assessment = assess(draft, self.probe if self.wants_plain_answer else None)
             self.group = found.group if found.group in self.settings.groups else None
             self.settings = self.settings.for_group(self.group)
         self.why_uncertified = (
-            (found and found.unfamiliar and f"it is unfamiliar, since {found.unfamiliar}")
-            or self.why_group_uncertified(self.group)
+            (f"it is unfamiliar, since {found.unfamiliar}" if found and found.unfamiliar else None)
+            or (None if self.given else self.why_group_uncertified(self.group))
             or self.why_uncertified
             or ("it asks for an explanation" if found and found.asks_explanation else None)
         )

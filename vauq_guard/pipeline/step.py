@@ -8,7 +8,7 @@ from vauq_guard.policy.decide import Decision, decide, decide_without_picture, w
 from vauq_guard.policy.settings import Settings
 from vauq_guard.runner.protocol import Observation, TokenScores, is_finite
 from vauq_guard.scoring.draft import Draft, Span, tokens_within
-from vauq_guard.scoring.groups import Group, denies
+from vauq_guard.scoring.groups import Assessment, denies
 from vauq_guard.scoring.risk import risk_of
 from vauq_guard.scoring.vauq import disagreement, vauq_score
 from vauq_guard.structured_output.output_format import Contents, MalformedError
@@ -87,7 +87,7 @@ def _by_sentence(state: LoopState, draft: Draft, step: Callable[..., Step]) -> S
         reason = f"The worst sentence is number {worst + 1} of {len(decided)}. {decision.reason}"
         decision = Decision(decision.action, reason)
     if state.assessment and rests_on_false_premise(
-        state.settings, draft.observation.answer, draft.premise, state.assessment.group
+        state.settings, draft.observation.answer, draft.premise, state.assessment
     ):
         reason = "The question names a thing that the picture does not seem to hold"
         decision = withheld(state.settings, f"{reason}: its presence is {draft.premise:.3f}.")
@@ -98,10 +98,10 @@ def _by_sentence(state: LoopState, draft: Draft, step: Callable[..., Step]) -> S
 
 
 def rests_on_false_premise(
-    settings: Settings, answer: str, presence: float | None, group: Group
+    settings: Settings, answer: str, presence: float | None, found: Assessment
 ) -> bool:
     """A long answer's own claims are checked, and a total or a date is not a thing to see."""
-    if not settings.premise or group in ("long", "text") or denies(answer):
+    if not settings.premise or found.group == "long" or found.asks_reading or denies(answer):
         return False
     return presence is not None and presence < settings.premise.min_presence
 

@@ -125,7 +125,11 @@ def _read_as_meant(phrases: nodes.Node) -> None:
     items = phrases.value if isinstance(phrases, nodes.SequenceNode) else [phrases]
     read = []
     for item in items:
-        if not isinstance(item, nodes.ScalarNode) or item.style or not item.tag.endswith(":str"):
+        if (
+            not isinstance(item, nodes.ScalarNode)
+            or item.style
+            or not str(item.tag).endswith(":str")
+        ):
             read.append(item)
             continue
         parts = _LIST_MARKS.split(item.value) if getattr(phrases, "flow_style", 0) else [item.value]

@@ -40,4 +40,4 @@ def _folded(text: str) -> str:
     text = regex.sub(
         r"[\p{Quotation_Mark}--']", '"', regex.sub(r"\p{Cf}", "", text), flags=regex.V1
     )
-    return regex.sub(r"\s+", " ", regex.sub(r"\p{Dash}", "-", text))
+    return str(regex.sub(r"\s+", " ", regex.sub(r"\p{Dash}", "-", text)))

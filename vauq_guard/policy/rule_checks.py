@@ -62,7 +62,7 @@ def _list_problems(rules: tuple[Rule, ...], key: str) -> Iterator[tuple[int, str
         if key != "rules" and rule.action == "reobserve":
             yield (
                 index,
-                "there is no third look, nor one from here. Use accept, refuse or escalate.",
+                "only `rules` can ask for a crop. Use accept, refuse or escalate.",
             )
 
 

@@ -38,7 +38,8 @@ class Policy(Settings):
 
     probe: ProbeFile | None = None
 
-    _probe: Probe | None = PrivateAttr(None)
+    # Kept here so that it is pickled with the policy, and by hash since a copy may name another.
+    _probes: dict[str, Probe] = PrivateAttr({})
 
     def __init__(self, /, **fields: Any) -> None:
         try:
@@ -98,9 +99,13 @@ class Policy(Settings):
         return None
 
     def _find_probe(self, folder: Path | None = None) -> Probe | None:
-        if self.probe and not self._probe:
-            self._probe = find_probe(self.probe.file, self.probe.sha256, folder)
-        return self._probe
+        if self.probe is None:
+            return None
+        if self.probe.sha256 not in self._probes:
+            self._probes = {
+                self.probe.sha256: find_probe(self.probe.file, self.probe.sha256, folder)
+            }
+        return self._probes[self.probe.sha256]
 
     def __eq__(self, other: object) -> bool:
         # Whether the probe has been read yet makes no difference.

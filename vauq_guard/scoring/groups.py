@@ -29,6 +29,7 @@ class Assessment:
     probe_log_odds: float = 0.0
     """How much likelier than its signals say the answer is to be wrong, for a yes or a no."""
     asks_explanation: bool = False
+    asks_reading: bool = False
     unfamiliar: str | None = None
     """How the request is unlike the suite's, if it is."""
 
@@ -42,12 +43,13 @@ def assess(draft: Draft, probe: Probe | None) -> Assessment:
     unfamiliar = unfamiliar_picture(probe, draft, states)
     if probe.log_odds("explanation", states) > 0:
         return Assessment("long", asks_explanation=True, unfamiliar=unfamiliar)
-    if group in ("number", "phrase") and probe.log_odds("reading", states) > 0:
+    if reading := group not in ("yes_no", "long") and probe.log_odds("reading", states) > 0:
         group = "text"
     against = probe.log_odds("no", states) if group == "yes_no" else 0.0
     return Assessment(
         group,
         probe_log_odds=against if says_yes(draft.observation.answer) else -against,
+        asks_reading=reading,
         unfamiliar=unfamiliar or unfamiliar_question(probe, draft, states, group),
     )
 

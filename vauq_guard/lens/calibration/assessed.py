@@ -36,6 +36,6 @@ class Assessed:
             and (settings.on_truncated == "score" or not attempt.truncated)
             and not (settings.claims and any(map(settings.claims.doubts, attempt.claims)))
             and not rests_on_false_premise(
-                settings, attempt.answer, attempt.premise, self.assessment.group
+                settings, attempt.answer, attempt.premise, self.assessment
             )
         )

@@ -48,7 +48,7 @@ class Learner:
         self, tune: Sample, choices: Iterable[Candidate], pictures: int, confidence: float
     ) -> None:
         self._labels, self._pictures, self._confidence = len(tune.weights), pictures, confidence
-        # With few labels, a stretch that happens to have no error would attempt perfect.
+        # With few labels, a stretch that happens to have no error would look perfect.
         trust = self._labels / (self._labels + _LABELS_WORTH_THE_FITTED_CURVE)
         self._estimates: list[tuple[Candidate, Floats, Floats]] = []
         for candidate in choices:

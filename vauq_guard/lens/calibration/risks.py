@@ -97,7 +97,7 @@ def pooled_risk(questions: Sequence[Assessed], settings: Settings) -> dict[str, 
     spans = [replace(attempt.draft(), premise=None, signals={}).whole for _, attempt in usable]
     wrong, pictures = [not a.right for _, a in usable], [entry.picture for entry, _ in usable]
     fit = fit_risk(spans, wrong, pictures, offsets=False)
-    return fit and fit.model.model_dump(exclude_defaults=True)
+    return fit.model.model_dump(exclude_defaults=True) if fit else None
 
 
 def _measured(questions: Sequence[Assessed], number: int, settings: Settings) -> _Measured:

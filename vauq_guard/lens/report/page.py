@@ -23,7 +23,7 @@ def render_page(verdicts: Sequence[Verdict]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(share=_share, percent=percent, thousands="{:,}".format)
+    environment.filters.update(fraction=_fraction, percent=percent, thousands="{:,}".format)
     shelf = SuiteShelf()
     return environment.get_template("page.html").render(
         passed=bool(verdicts) and all(verdict.passed for verdict in verdicts),
@@ -49,5 +49,5 @@ def _sections(verdict: Verdict, shelf: SuiteShelf) -> dict[str, object]:
     }
 
 
-def _share(value: float | None) -> str:
+def _fraction(value: float | None) -> str:
     return "\N{EN DASH}" if value is None else f"{value:.1%}"

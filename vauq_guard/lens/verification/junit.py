@@ -11,7 +11,7 @@ _TAGS = {"fail": "failure", "inconclusive": "skipped"}
 
 
 def as_test_cases(verdict: Verdict) -> list[tuple[str, Status, str]]:
-    """Names, statuses and reasons. Skipped tests alone would attempt green, so that case fails."""
+    """Names, statuses and reasons. Skipped tests alone would look green, so that case fails."""
     cases = [(task.task, task.status, task.reason) for task in verdict.tasks]
     if all(task.status == "inconclusive" for task in verdict.tasks):
         cases.append(("some task passes", "fail", "no task passed"))

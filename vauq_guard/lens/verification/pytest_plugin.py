@@ -12,8 +12,8 @@ from vauq_guard.policy.loading import presets
 _OPTIONS = {
     "trace": "a trace to verify; may be repeated",
     "policy": "a YAML file or a preset's name; default: the recorded one",
-    "min_coverage": "[TASK=]SHARE, the least share that must be accepted; may be repeated",
-    "max_error": "[TASK=]SHARE, the target where there is no certificate; may be repeated",
+    "min_coverage": "[NAME=]FRACTION, the least fraction that must be accepted; may be repeated",
+    "max_error": "[NAME=]FRACTION, the target where there is no certificate; may be repeated",
 }
 
 
@@ -46,9 +46,9 @@ class Acceptance(pytest.Collector):
         from vauq_guard.lens.verification.verify import verify
 
         policy = next(reversed(_paths(self.config, "policy")), None)
-        shares = (_values(self.config, name) for name in ("max_error", "min_coverage"))
+        fractions = (_values(self.config, name) for name in ("max_error", "min_coverage"))
         try:
-            (verdict,) = verify([self._trace], policy, next(shares), next(shares))
+            (verdict,) = verify([self._trace], policy, next(fractions), next(fractions))
         except GuardError as error:
             raise self.CollectError(str(error)) from None
         for name, status, reason in as_test_cases(verdict):
