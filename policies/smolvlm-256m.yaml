@@ -1,147 +1,91 @@
 # Written by `vauq-guard calibrate`. A certificate promises that, on requests like the suite's,
-# at most max_error of its task's accepted answers are wrong, with the stated confidence. After
-# an edit to a task's routing, prompt, look, score, risk or rules the policy still runs, and
-# that task's answers are uncertified.
-# In bfloat16, 52 of 54 sampled requests were decided alike, so the certificates cover it.
+# at most max_error of the answers that it covers are wrong, with the stated confidence. After
+# an edit to the routing, prompt, look, score, risk or rules, the policy still runs uncertified.
+# In bfloat16, 25 of 25 sampled requests were decided alike. The certificates do not cover it:
+# that takes 90% of 50 or more.
 version: 1
+prompt: {brief: Give a very brief answer.}
 look: {max_image_tokens: 64, max_new_tokens: 128, strip_height: 1.1}
-on_truncated: score
-# For questions that match no task. These rules are uncertified.
+premise: {min_presence: 0.1}
+claims: {min_presence: 0.5, on_doubt: drop}
+score: {mask_ratio: 1.0}
+risk:
+  bias: -1.2873
+  weights: {total_entropy: 0.1589, surprisal: 1.2562, image_information: -0.3285, masked_surprisal: 0.243}
+# For answers in no group, such as JSON. These rules are uncertified.
 rules:
-  - {max_vauq: 1.2, action: accept}
-  - {max_vauq: 2.0, action: reobserve}
+  - {max_entropy: 0.5, action: accept}
+  - {max_entropy: 2.0, action: reobserve}
   - {action: refuse}
 after_reobserve:
-  - {max_vauq: 1.2, action: accept}
+  - {max_entropy: 0.5, action: accept}
   - {action: refuse}
-tasks:
-  # OD was not calibrated, and is uncertified.
-  OD:
-    match: [give the bounding box of every]
+probe:
+  file: smolvlm-256m.probe.safetensors
+  sha256: 888d33a1ec4a4e48e71d415be94c1cdecf49fc45412c3c975b326ea16a83b1a6
+  weights: e77b184af4c3daf7
+groups:
+  # long was not calibrated, and is uncertified.
+  long:
+    on_truncated: score
     rules:
+      - {max_entropy: 3.0, action: accept}
       - {action: refuse}
-  # VG was not calibrated, and is uncertified.
-  VG:
-    match: [give the bounding box of]
-    rules:
+    when_unfamiliar:
+      - {max_entropy: 1.5, action: accept}
       - {action: refuse}
-  # RE was not calibrated, and is uncertified.
-  RE:
-    match: [which describes the image?, ', answer none.']
-    look: {max_new_tokens: 64}
-    on_truncated: refuse
-    rules:
-      - {action: refuse}
-  # SRC was not calibrated, and is uncertified.
-  SRC:
-    match: [is this true of the image?, answer left or right, answer above or below]
-    rules:
-      - {action: refuse}
-  # OCR was not calibrated, and is uncertified.
-  OCR:
-    forms:
-      - <open> <total> <close> [(<reply> <number>|(just|only) the number) <close>]
-      - <open> <date> <close> [<reply> [with] the date [as printed] <close>]
-      - <open> <word> <close> [<reply> [with|in] (the|one|a single) word <close>]
-    prompt: {instruction: Give a very brief answer.}
-    look: {max_new_tokens: 64}
-    on_truncated: refuse
-  # SKI was not calibrated, and is uncertified.
-  SKI:
-    match: [answer in one or two words]
-    look: {max_new_tokens: 64}
-    on_truncated: refuse
-  # OC could not be certified at 30% error, and accepts nothing. The least error that could have
-  # been certified is 49%. 30% needs about 40 more calibrate pictures.
-  OC:
-    forms:
-      - <open> [<within>] <count> <close> [[<reply>] <number> <close>]
-    prompt: {instruction: Answer with a number.}
-    look: {max_new_tokens: 64}
-    on_truncated: refuse
+  # yes_no is certified at 30% error. Of 93 calibrate pictures it accepted 34 (37%), with 6 wrong.
+  yes_no:
     risk:
-      bias: 0.589242
-      weights: {total_entropy: 0.570805, surprisal: 0.33971, image_information: -0.374838, masked_surprisal: -0.905846}
-      answers: {"0": 0.545734, "1": -0.698241, "2": -0.458957, "3": 0.731357, "4": 0.275777, "5": 0.413773}
+      bias: -1.173098
+      weights: {total_entropy: 0.333992, surprisal: 0.389414, image_information: -0.263267, masked_surprisal: -0.231441, premise_doubt: 0.0, denial_support: 0.387341}
     rules:
+      - {max_risk: 0.255016, action: accept}
       - {action: refuse}
-  # OE is certified at 20% error. Of 167 calibrate pictures it accepted 139 (83%), with 20 wrong.
-  OE:
-    forms:
-      - <open> [<within>] <exists> [or not] <close> [[<reply>] <yes-no> <close>]
-    prompt: {instruction: Answer yes or no.}
-    look: {max_new_tokens: 64}
-    on_truncated: refuse
-    score: {alpha: 1.0, mask_ratio: 0.4, layers: [0.3125, 0.78125]}
-    risk:
-      bias: -3.407909
-      weights: {total_entropy: 4.522137, surprisal: 0.0, image_information: 1.840276, masked_surprisal: 0.413612}
-      answers: {"no": 1.981632, "yes": -2.005191}
-    rules:
-      - {max_risk: 0.347422, action: accept}
+    when_unfamiliar:
+      - {max_entropy: 0.1422, action: accept}
       - {action: refuse}
     certificate:
-      max_error: 0.2
+      max_error: 0.3
       confidence: 0.9
       model: HuggingFaceTB/SmolVLM-256M-Instruct
       revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3
       weights: e77b184af4c3daf7
-      precisions: [float32, bfloat16]
-      pictures: 167
-      accepted: 139
-      wrong: 20
-      sample: e427d01caab35984
+      precisions: [float32]
+      pictures: 93
+      accepted: 34
+      wrong: 6
+      sample: 29aba7763cd64ba3
       attempts: 1
-      deciles: [-0.1676, -0.1086, -0.0673, -0.0471, -0.0253, -0.0135, -0.0038, 0.0115, 0.2119]
-      seal: 04b09fbdf7fba40f
-  # other-yes-no was not calibrated, and is uncertified.
-  other-yes-no:
-    match: [answer yes or no]
+      deciles: [-0.6862, -0.4733, -0.3391, -0.2107, -0.1, -0.0139, 0.1147, 0.1956, 0.3149]
+      seal: 827ddb5f15332a04
+  # number could not be certified at 20% error, and accepts nothing. The least error that could
+  # have been certified is 45%. 20% needs about 70 more calibrate pictures.
+  number:
+    risk:
+      bias: -2.979675
+      weights: {total_entropy: 1.577049, surprisal: 0.402419, image_information: -0.158182, masked_surprisal: -0.036254, premise_doubt: 1.351701, denial_support: -0.044077}
     rules:
-      - {max_entropy: 0.1, action: accept}
       - {action: refuse}
-  # other-number was not calibrated, and is uncertified.
-  other-number:
-    match: [answer with a number]
+  # phrase could not be certified at 30% error, and accepts nothing. The least error that could
+  # have been certified is 31%. 30% needs about 10 more calibrate pictures.
+  phrase:
+    risk:
+      bias: -1.044342
+      weights: {total_entropy: 0.22144, surprisal: 0.97213, image_information: -0.28373, masked_surprisal: 0.149731, premise_doubt: 0.358435, denial_support: -1.916325}
     rules:
-      - {max_entropy: 0.2, action: accept}
       - {action: refuse}
-  # description was not calibrated, and is uncertified.
-  description:
-    match: [describe, caption, tell me about]
+  # text could not be certified at 30% error, and accepts nothing. The least error that could have
+  # been certified is 69%. 30% needs at least 2 more calibrate pictures, even with no error.
+  text:
     rules:
-      - {max_vauq: 2.5, action: accept}
       - {action: refuse}
-words:
-  open: ['[(hey|hi|hello) [there]|yo|ok|okay] [so|and|now|quick question] [<please>] [<ask>]']
-  ask: ['[<can-you>] (tell me|let me know|check|say)', do <you> know, (i want|i need|id like|i would like) to know, (i wonder|i was wondering|im wondering)]
-  close: ['[for me] [<please>] [thanks|thank you|thx|ty]']
-  please: [please, pls, plz]
-  you: [you, u, ya]
-  can-you: ['(can|could|would|will) <you> [<please>]']
-  are: [are, r]
-  what-is: [what is, whats, what was, wats]
-  give: ['[<can-you>] (give me|tell me|read [me|out]|find|get|extract)']
-  reply: ['[<please>] [just|only] (answer|reply|respond|say)']
-  yes-no: ['[with|just] (yes [or] no|y n) [only]']
-  number: ['[with] [just|only] [a|the|one|a single] number [only]']
-  image: [image, img, picture, pic, photo, photograph, shot, frame, scene]
-  the-image: ['(the|this|that|my) [attached] <image>']
-  within: ['(in|on) (<the-image>|<image>|this [one]|it)', '[in] here']
-  seen: [visible, shown, pictured, present, in view]
-  exists: ['((is|<are>) (there|ther)|there (is|<are>)|theres) [<seen>] <some> [<seen>] <anywhere>', '(is|<are>) <some> (<seen> <anywhere>|[anywhere] <within>)', '[[do|can|did] <you>] (see|spot|notice|detect) <some> <anywhere>', can <you> find <some> <anywhere>, '([got] any (<thing>|<things>)|anyone|anybody) [<seen>] <anywhere>', '<some> [<seen>] <within>', (does|do) <some> appear <anywhere>, can <some> be seen <anywhere>, 'does (<the-image>|this|it) (show|contain|have|include|feature|depict) <some> [in it]', '(if|whether) (there (is|<are>)|theres|<you> [can] see) <some> [<seen>] <anywhere>', '(if|whether) <the-image> (shows|contains|has|includes) <some> [in it]', '(if|whether) <some> (is|<are>) (<seen> [<within>]|<within>)']
-  anywhere: ['[anywhere|somewhere] [<within>] [at all]']
-  some: ['[a|an|any|at least one] <thing>', '[any|some] <things>', (a|an|at least one) orange, anyone, anybody, someone, somebody]
-  count: ['[about|exactly] how many [total] <things> [<there>] [<within>] [<in-all>|exactly]', '[<can-you>] count ([all [of]] [the] [number of] <things>|how many <things> [<there>]) [<within>]', '[<what-is>|<give>] [the|a] [total] (number|num|no|count|#) of [the] <things> [<there>] [<within>]', '[<what-is>|<give>] [the|a] (<thing>|<things>) count [<within>]']
-  there: ['(<are>|is) [there] [<seen>]', there <are>, <seen>, appear, can be seen, '[do|can] <you> [can] (see|count|spot)', do we have, (is|<are>) (that|this), does <the-image> (show|contain|have)]
-  in-all: ['[in] total', altogether, in all]
-  receipt: ['[the|this|that|my] (receipt|reciept|bill|invoice)']
-  on-receipt: [(on|in|of|from|for) <receipt>, '(on|in|from) (<the-image>|this [one]|it)', '[on] here']
-  sum: ['[grand|final] total [amount|price|cost] [paid|due]', final amount, amount (paid|due)]
-  total: ['[<what-is>|<give>|how much (is|was)] [the|my] [receipt|receipts|bill] <sum> [is] [<on-receipt>]', 'how much (was (paid|spent)|(was i|were we) charged) [<in-all>] [<on-receipt>]', '(how much|what) (did (i|we) (pay|spend)|do (i|we) owe) [<in-all>] [<on-receipt>]', how much (did|does) (this|it|everything) cost <in-all>, 'how much (i|we) (paid|spent) [<in-all>] [<on-receipt>]', 'how much (is|was) <receipt> [for] [<in-all>]', (what|how much) (does|did) (<receipt>|it all) (come to|add up to|total)]
-  date: ['[<what-is>|<give>] [the] [purchase|transaction] date [printed|shown] <on-receipt>', '[<what-is>|<give>] [the] ((receipt|receipts|purchase|transaction) date|date of [the] purchase)', '(what|which) date (is|was|appears) [printed|shown|written] (on|in) <receipt>', '(when|[on] (what|which) date) (is|was) <receipt> (from|dated|issued|printed)', 'when was (this|the) purchase [made]', (what|which) date (is <receipt>|does <receipt> (show|have))]
-  word: [what (does (it|the (text|word|sign|writing))|(it|the text)) (say|says|read) <corner>, <what-is> (written|printed) <corner>, '(what|which) (word|text) [is|appears|(can|do) <you> (see|read)] [written|printed|shown] <corner>', '[<what-is>|<give>|what] [the] (word|text|writing) [written|printed] <corner>', whats it say <corner>, '<position> [corner] (word|text)']
-  position: [(top|upper|bottom|lower) (left|right|middle|center|centre)]
-  corner: ['(in|at|on|near) [the] <position> [hand] [corner|part|area|side] [(of|in) <the-image>]']
-  thing: [person, human, bicycle, bike, car, automobile, motorcycle, motorbike, airplane, aeroplane, plane, bus, train, truck, lorry, boat, traffic (light|signal), stoplight, '[fire] hydrant', stop sign, parking meter, bench, bird, cat, kitty, dog, doggy, horse, sheep, cow, elephant, bear, zebra, giraffe, backpack, rucksack, umbrella, handbag, purse, tie, necktie, suitcase, frisbee, ski, pair of skis, snowboard, '[sports] ball', kite, baseball (bat|glove|mitt), skateboard, surfboard, '[tennis] (racket|racquet)', bottle, wine glass, wineglass, cup, fork, knife, spoon, bowl, banana, apple, sandwich, broccoli, carrot, hot dog, hotdog, pizza, donut, doughnut, cake, chair, couch, sofa, (potted|pot|house) plant, houseplant, bed, (dining|dinner) table, toilet, tv, television, telly, laptop, '[computer] mouse', 'remote [control]', keyboard, '[cell|mobile] phone', cellphone, smartphone, 'microwave [oven]', oven, toaster, sink, refrigerator, fridge, book, clock, vase, pair of scissors, 'teddy [bear]', hair (drier|dryer), hairdryer, toothbrush]
-  things: [people, persons, ppl, humans, bicycles, bikes, cars, automobiles, motorcycles, motorbikes, airplanes, aeroplanes, planes, buses, busses, trains, trucks, lorries, boats, traffic (lights|signals), stoplights, '[fire] hydrants', stop signs, parking meters, benches, birds, cats, kitties, dogs, doggies, horses, sheep, cows, elephants, bears, zebras, giraffes, backpacks, rucksacks, umbrellas, handbags, purses, ties, neckties, suitcases, frisbees, '[pairs of] skis', snowboards, '[sports] balls', kites, baseball (bats|gloves|mitts), skateboards, surfboards, '[tennis] (rackets|racquets)', bottles, wine glasses, wineglasses, cups, forks, knives, spoons, bowls, bananas, apples, sandwiches, oranges, broccoli, broccolis, carrots, hot dogs, hotdogs, pizzas, donuts, doughnuts, cakes, chairs, couches, sofas, (potted|pot|house) plants, houseplants, beds, (dining|dinner) tables, toilets, tvs, televisions, tellies, laptops, '[computer] (mice|mouses)', remotes, remote controls, keyboards, '[cell|mobile] phones', cellphones, smartphones, microwaves, microwave ovens, ovens, toasters, sinks, refrigerators, fridges, books, clocks, vases, '[pairs of] scissors', teddies, teddy bears, hair (driers|dryers), hairdryers, toothbrushes]
+tasks:
+  OC: {}
+  OE: {}
+  OD: {}
+  RE: {}
+  OCR: {}
+  VG: {}
+  SRC: {}
+  SKI: {}

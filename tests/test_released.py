@@ -10,6 +10,7 @@ from tests.surface import surface
 from vauq_guard import Policy, Result
 from vauq_guard.lens.recording.trace import Trace
 from vauq_guard.lens.suites import read_suite
+from vauq_guard.lens.units import units_of
 from vauq_guard.lens.verification.verify import verify
 from vauq_guard.policy.certificate import why_uncertified
 
@@ -43,11 +44,10 @@ def test_nothing_became_public_by_accident():
 @each_release
 def test_its_policy_is_still_certified_and_decides_the_same(release):
     policy, trace = Policy.load(release / "policy.yaml"), Trace.open(release / "trace.jsonl")
-    certified = [name for name, task in policy.tasks.items() if task.certificate]
+    certified = [unit for unit in units_of(policy) if unit.settings(policy).certificate]
     assert certified
-    assert [why_uncertified(policy, name, trace.header.model) for name in certified] == [
-        None
-    ] * len(certified)
+    for task, group in certified:
+        assert why_uncertified(policy, task, trace.header.model, group) is None
     (verdict,) = verify([trace.path], release / "policy.yaml")
     actions = {outcome.entry.id: outcome.action for outcome in verdict.outcomes}
     assert actions == json.loads((release / "actions.json").read_text())

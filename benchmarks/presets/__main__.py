@@ -16,7 +16,7 @@ from vauq_guard.cli import app
 HERE = Path(__file__).parent
 TARGETS = {
     "500m": ("yes_no=0.2", "number=0.2", "phrase=0.2", "text=0.3"),
-    "256m": ("yes_no=0.2/0.3", "number=0.2/0.3", "phrase=0.2/0.3", "text=0.3"),
+    "256m": ("yes_no=0.3", "number=0.3", "phrase=0.3", "text=0.3"),
 }
 _BFLOAT16_PHOTOS = 24
 

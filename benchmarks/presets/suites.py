@@ -14,8 +14,10 @@ Row = dict[str, Any]
 # How many photos of each split a preset uses. Each costs some 3 seconds on two cores.
 PHOTOS = {
     "500m": {"tune": 450, "calibrate": 500, "test": 160},
-    "256m": {"tune": 105, "calibrate": 125, "test": 40},
+    "256m": {"tune": 105, "calibrate": 365, "test": 40},
 }
+# This many calibrate photos have been tested on for the model, and so may only tune it.
+_SPENT = {"500m": 0, "256m": 125}
 _CALIBRATE_RECEIPTS = 120
 _RECEIPT_QUESTIONS = {
     "total": "What is the total amount on this receipt? Answer with the number.",
@@ -76,6 +78,8 @@ def free_rows(data: Path, photos: Mapping[str, int]) -> list[Row]:
 def preset_rows(data: Path, size: str) -> list[Row]:
     rows = free_rows(data, PHOTOS[size])
     rows = [*map(_restyled, rows), *_explanations([r for r in rows if r["split"] == "tune"])]
+    spent = {row["image"] for row in free_rows(data, {"calibrate": _SPENT[size]})}
+    rows = [{**row, "split": "tune"} if row["image"] in spent else row for row in rows]
     return [*rows, *_reading(data)] if size == "500m" else rows
 
 

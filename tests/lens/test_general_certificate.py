@@ -105,7 +105,8 @@ def test_an_unfamiliar_request_is_never_certified(policy, question, image, words
 
 def test_an_unfamiliar_request_meets_a_stricter_rule_that_the_policy_sets(policy):
     phrase = policy.groups["phrase"]
-    assert phrase.when_unfamiliar[0].max_risk < phrase.rules[0].max_risk
+    # Doubt is uniform from 0 to 1, and most answers are accepted.
+    assert 0.3 < phrase.when_unfamiliar[0].max_entropy < 0.5
     assert ask(policy, "Riddle me surely").action == "accept"
     for rules, action in [([{"action": "escalate"}], "escalate"), (None, "refuse")]:
         fields = policy.model_dump(mode="json")

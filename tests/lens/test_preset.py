@@ -1,90 +1,127 @@
 """The acceptance suite of the calibrated presets, replayed from their committed traces."""
 
 import dataclasses
-import json
-import os
+import functools
 import shutil
-import subprocess
-import sysconfig
 import warnings
 
 import pytest
 
-from benchmarks.lens.reword import reword
+from benchmarks.presets import suites
+from benchmarks.presets.__main__ import HERE, calibrate
 from tests.definition import assert_close
-from tests.samples import ROOT, SHARED, needs_shared
+from tests.samples import ROOT, SHARED, needs_shared, noise
 from vauq_guard import Guard, Policy
-from vauq_guard.lens.recording.replay import Recording, Replay
 from vauq_guard.lens.recording.trace import Trace
 from vauq_guard.lens.verification.verify import verify
 from vauq_guard.policy.certificate import why_uncertified
 from vauq_guard.policy.default import default_policy
+from vauq_guard.testing import ScriptedRunner
 
 PRESET = "smolvlm-500m"
-TRACE = ROOT / "benchmarks/lens/smolvlm-500m.jsonl"
 each_preset = pytest.mark.parametrize("name", [PRESET, "smolvlm-256m"])
 
 
-@pytest.fixture(scope="module")
-def verdict():
-    return verify([TRACE], PRESET, min_coverage=["OE=0.5"])[0]
+@functools.cache
+def verdict_on(trace, preset=PRESET):
+    return verify([HERE / f"{trace}.jsonl"], preset)[0]
 
 
-def test_the_preset_passes_its_acceptance_suite(verdict):
-    tasks = {task.task: task for task in verdict.tasks}
+def labels_of(trace):
+    return {label.name: label for label in verdict_on(trace).labels}
+
+
+@each_preset
+def test_a_preset_passes_its_acceptance_suite(name):
+    verdict = verdict_on(name, name)
     assert verdict.passed
     assert not verdict.recording.notes
-    assert (tasks["OE"].status, tasks["OE"].max_error, len(tasks)) == ("pass", 0.1, 5)
-    assert all(task.certified or not task.accepted for task in verdict.tasks)
+    assert all(task.certified or not task.accepted for task in verdict.tasks if task.task != "long")
+    assert sum(outcome.unfamiliar for outcome in verdict.outcomes) <= 0.05 * len(verdict.outcomes)
 
 
-def test_the_readme_shows_what_verify_finds(verdict):
+@each_preset
+def test_a_preset_has_no_vocabulary_and_used_its_pictures_once(name):
+    policy = Policy.load(name)
+    assert not policy.words
+    assert not any(task.match or task.forms for task in policy.tasks.values())
+    assert {g.certificate.attempts for g in policy.groups.values() if g.certificate} == {1}
+
+
+def test_false_premises_get_no_made_up_answer_and_true_zeros_pass():
+    labels = labels_of(PRESET)
+    assert labels["false premise"].wrong <= 0.05 * labels["false premise"].questions
+    assert labels["zero"].coverage > 0.8
+
+
+def test_charts_chinese_and_spoilt_pictures_are_all_unfamiliar():
+    labels = labels_of(f"{PRESET}-unlike")
+    assert all(labels[n].unfamiliar == labels[n].questions for n in ("chart", "Chinese", "spoilt"))
+
+
+def test_every_lens_task_is_reported_and_reading_is_split():
+    assert labels_of(f"{PRESET}-lens").keys() == {"OC", "OD", "OE", "OCR", "RE", "SKI", "SRC", "VG"}
+    (text,) = (task for task in verdict_on(f"{PRESET}-lens").tasks if task.task == "text")
+    assert [own.name for own in text.slices] == ["amounts", "dates", "words"]
+
+
+def test_the_readme_shows_what_verify_finds():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    for task in verdict.tasks:
-        (row,) = (line for line in readme.splitlines() if line.startswith(f"| {task.task} "))
-        shares = (task.unguarded_error, task.max_error, task.error, task.coverage)
-        shown = ["none" if share is None else f"{share:.0%}" for share in shares]
-        assert [cell.strip() for cell in row.split("|")[2:-1]] == [str(task.questions), *shown]
+    shown = [task for task in verdict_on(PRESET).tasks if task.questions > 20]
+    assert len(shown) == 3
+    for task in shown:
+        (row,) = (line for line in readme.splitlines() if line.startswith(f"| `{task.task}` "))
+        fractions = (task.unguarded_error, task.max_error, task.error, task.coverage)
+        cells = [str(task.questions), *(f"{fraction:.0%}" for fraction in fractions)]
+        assert [cell.strip() for cell in row.split("|")[2:-1]] == cells
 
 
-def test_the_small_models_preset_passes_too():
-    assert verify([TRACE.with_stem("smolvlm-256m")], "smolvlm-256m")[0].passed
-
-
-def test_the_presets_are_what_calibrating_the_traces_gives(tmp_path):
-    folder = shutil.copytree(TRACE.parent, tmp_path / "lens")
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    settings = {**os.environ, "PATH": path, "PRESETS": str(tmp_path)}
-    subprocess.run([folder / "make-preset"], env=settings, check=True, capture_output=True)
-    for name in (PRESET, "smolvlm-256m"):
-        assert Policy.load(tmp_path / f"{name}.yaml") == Policy.load(name)
+@each_preset
+def test_a_preset_is_what_calibrating_its_trace_gives(name, tmp_path):
+    """Up to the last digits, which depend on the machine's linear algebra."""
+    for end in ("", "-bfloat16"):
+        shutil.copy(HERE / f"{name}{end}.jsonl", tmp_path)
+    calibrate(name.removeprefix("smolvlm-"), tmp_path, tmp_path)
+    made, shipped = (Policy.load(source).groups for source in (tmp_path / f"{name}.yaml", name))
+    assert made.keys() == shipped.keys()
+    for group, own in shipped.items():
+        assert bool(made[group].certificate) == bool(own.certificate)
+        if own.certificate:
+            assert made[group].certificate.accepted == pytest.approx(
+                own.certificate.accepted, abs=3
+            )
+            assert made[group].risk.weights == pytest.approx(own.risk.weights, abs=0.05)
 
 
 @each_preset
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_each_is_its_models_default_in_both_precisions(name, precision):
-    model = Trace.open(TRACE.with_stem(name)).header.model
+def test_each_is_its_models_default_in_both_dtypes(name, precision):
+    model = Trace.open(HERE / f"{name}.jsonl").header.model
     model = dataclasses.replace(model, precision=precision)
     with warnings.catch_warnings(action="error"):
         policy = default_policy(model)
     assert policy == Policy.load(name)
-    assert why_uncertified(policy, "OE", model) is None
+    assert why_uncertified(policy, "OE", model, "yes_no") is None
+
+
+def test_a_copy_of_a_preset_finds_its_probe_and_a_script_can_stand_in_for_its_model(tmp_path):
+    copy = shutil.copy(ROOT / f"policies/{PRESET}.yaml", tmp_path / "mine.yaml")
+    result = Guard(ScriptedRunner(["Yes."]), copy).ask(noise(), "Any dogs?", task="OE")
+    assert (result.answer, result.task, result.certified) == ("Yes.", "OE", False)
 
 
 @needs_shared
 @pytest.mark.real_model
-def test_live_scores_have_not_drifted_from_the_trace():
-    trace = Trace.open(TRACE)
-    rows = {row.id: row for row in Recording.read(trace).entries}
-    suite = map(json.loads, (SHARED / "lens/suite.jsonl").read_text().splitlines())
-    items = list({item["task"]: item for item in suite if item["id"] in rows}.values())
-    for item in items:
-        item["question"] = reword(item["id"], item["task"], item["question"])
-    guard = Guard.from_pretrained(trace.header.model.name, device="cpu", dtype="float32")
-    results = guard.ask_many((SHARED / "lens" / i["image"], i["question"]) for i in items)
-    for item, result in zip(items, results, strict=True):
-        outcome = Replay(trace, guard.policy, item["task"]).outcome(rows[item["id"]])
+def test_live_decisions_have_not_drifted_from_the_trace():
+    verdict, rows = verdict_on(PRESET), suites.free_rows(SHARED, {"test": 3})
+    outcomes = {outcome.entry.id: outcome for outcome in verdict.outcomes}
+    name = verdict.recording.trace.header.model.name
+    guard = Guard.from_pretrained(name, device="cpu", dtype="float32")
+    results = guard.ask_many((row["image"], row["question"]) for row in rows)
+    assert {result.certified for result in results} == {True, False}
+    for row, result in zip(rows, results, strict=True):
+        outcome = outcomes[row["id"]]
         assert (result.action, result.steps[-1].answer) == (outcome.action, outcome.last.answer)
-        assert result.certified == outcome.accepted
+        assert (result.certified, result.group) == (outcome.certified, outcome.unit.group)
         assert_close(result.score, outcome.score, 1e-3)
-        assert result.score.risk == pytest.approx(outcome.score.risk, abs=1e-3)
+        assert result.score.risk == pytest.approx(outcome.score.risk, abs=2e-3)

@@ -45,12 +45,14 @@ def assess(draft: Draft, probe: Probe | None) -> Assessment:
         return Assessment("long", asks_explanation=True, unfamiliar=unfamiliar)
     if reading := group not in ("yes_no", "long") and probe.log_odds("reading", states) > 0:
         group = "text"
-    against = probe.log_odds("no", states) if group == "yes_no" else 0.0
+    unfamiliar = unfamiliar or unfamiliar_question(probe, draft, states, group)
+    # A linear probe says nothing sound far from what it was fitted on.
+    against = probe.log_odds("no", states) if group == "yes_no" and not unfamiliar else 0.0
     return Assessment(
         group,
         probe_log_odds=against if says_yes(draft.observation.answer) else -against,
         asks_reading=reading,
-        unfamiliar=unfamiliar or unfamiliar_question(probe, draft, states, group),
+        unfamiliar=unfamiliar,
     )
 
 

@@ -36,11 +36,10 @@ def fit_probe(recording: Recording) -> tuple[Probe | None, list[Assessed]]:
         if entry.split == "tune" and entry.attempts and entry.attempts[0].hidden
     ]
     tensors: Tensors = {}
-    earlier = _recorded_probe(recording) if tune else None
     for label, head in _HEADS_BY_LABEL.items() if tune else ():
         if fitted := _kind_head(head, tune, np.array([own.entry.task == label for own in tune])):
             tensors |= fitted
-        elif earlier:
+        elif earlier := _recorded_probe(recording):
             tensors |= {k: own for k, own in earlier.tensors.items() if k.startswith(f"{head}.")}
 
     grouped = [_assessed(own.entry, Probe(tensors)) for own in tune if own.entry.attempts[0].grade]

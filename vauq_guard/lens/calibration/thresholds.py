@@ -96,7 +96,9 @@ def find_thresholds(
     if finding.proof:
         finding.fields = _as_fields(unit, grid, finding.proof.index, masks, settings)
         if header.policy.groups:
-            finding.fields["when_unfamiliar"] = _stricter(unit, grid, finding.proof.index, settings)
+            finding.fields["when_unfamiliar"] = _stricter(
+                plan.grid, finding.proof.index, risks.tune, settings
+            )
         alpha = finding.fields.get("score", {}).get("alpha", settings.score.alpha)
         finding.deciles = _deciles(finding.sample, grid.mask, alpha)
     else:
@@ -133,12 +135,13 @@ def _as_fields(
     return fields
 
 
-def _stricter(unit: Unit, grid: ThresholdGrid, index: int, settings: Settings) -> list[_Fields]:
-    """The threshold that accepts the surest half of what the certified one does."""
-    halves = (float(own[index // 2]) for own in (grid.first, grid.second))
-    limit = max(halves)
-    accepting = [{_bound(unit, grid): limit, "action": "accept"}] if np.isfinite(limit) else []
-    return [*accepting, _fallback(settings)]
+def _stricter(grid: ThresholdGrid, index: int, tune: Sample, settings: Settings) -> list[_Fields]:
+    """The surest half of what is accepted. Entropy carries over to other sources best."""
+    first, second = (accepted[index] for accepted in grid.accepts(tune))
+    if not any(first | second):
+        return [_fallback(settings)]
+    median = np.median([*tune.first.score(0, 0.0)[first], *tune.second.score(0, 0.0)[second]])
+    return [{"max_entropy": round(float(median), 4), "action": "accept"}, _fallback(settings)]
 
 
 def _bound(unit: Unit, grid: ThresholdGrid) -> str:
