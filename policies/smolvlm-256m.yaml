@@ -1,8 +1,7 @@
 # Written by `vauq-guard calibrate`. A certificate promises that, on requests like the suite's,
 # at most max_error of the answers that it covers are wrong, with the stated confidence. After
 # an edit to the routing, prompt, look, score, risk or rules, the policy still runs uncertified.
-# In bfloat16, 25 of 25 sampled requests were decided alike. The certificates do not cover it:
-# that takes 90% of 50 or more.
+# In bfloat16, 76 of 78 sampled requests were decided alike, so the certificates cover it.
 version: 1
 prompt: {brief: Give a very brief answer.}
 look: {max_image_tokens: 64, max_new_tokens: 128, strip_height: 1.1}
@@ -10,8 +9,8 @@ premise: {min_presence: 0.1}
 claims: {min_presence: 0.5, on_doubt: drop}
 score: {mask_ratio: 1.0}
 risk:
-  bias: -1.2873
-  weights: {total_entropy: 0.1589, surprisal: 1.2562, image_information: -0.3285, masked_surprisal: 0.243}
+  bias: -1.5752
+  weights: {total_entropy: 0.2247, surprisal: 1.7272, image_information: -0.1422, masked_surprisal: 0.0614}
 # For answers in no group, such as JSON. These rules are uncertified.
 rules:
   - {max_entropy: 0.5, action: accept}
@@ -22,7 +21,7 @@ after_reobserve:
   - {action: refuse}
 probe:
   file: smolvlm-256m.probe.safetensors
-  sha256: 888d33a1ec4a4e48e71d415be94c1cdecf49fc45412c3c975b326ea16a83b1a6
+  sha256: 56a918dba144809208c505473a041e85beec663a68ba4596685330108aa4a296
   weights: e77b184af4c3daf7
 groups:
   # long was not calibrated, and is uncertified.
@@ -34,16 +33,18 @@ groups:
     when_unfamiliar:
       - {max_entropy: 1.5, action: accept}
       - {action: refuse}
-  # yes_no is certified at 30% error. Of 93 calibrate pictures it accepted 34 (37%), with 6 wrong.
+  # yes_no is certified at 30% error. Of 161 calibrate pictures it accepted 84 (52%), with 19
+  # wrong.
   yes_no:
     risk:
-      bias: -1.173098
-      weights: {total_entropy: 0.333992, surprisal: 0.389414, image_information: -0.263267, masked_surprisal: -0.231441, premise_doubt: 0.0, denial_support: 0.387341}
+      bias: -1.543694
+      weights: {total_entropy: 0.0, surprisal: 1.743131, image_information: 0.006981, masked_surprisal: -0.072726, premise_doubt: 0.0, denial_support: 0.617337}
+      probe: 0.213072
     rules:
-      - {max_risk: 0.255016, action: accept}
+      - {max_risk: 0.333759, action: accept}
       - {action: refuse}
     when_unfamiliar:
-      - {max_entropy: 0.1422, action: accept}
+      - {max_entropy: 0.1872, action: accept}
       - {action: refuse}
     certificate:
       max_error: 0.3
@@ -51,32 +52,68 @@ groups:
       model: HuggingFaceTB/SmolVLM-256M-Instruct
       revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3
       weights: e77b184af4c3daf7
-      precisions: [float32]
-      pictures: 93
-      accepted: 34
-      wrong: 6
-      sample: 29aba7763cd64ba3
+      precisions: [float32, bfloat16]
+      pictures: 161
+      accepted: 84
+      wrong: 19
+      sample: 4be7fa81be0af265
       attempts: 1
-      deciles: [-0.6862, -0.4733, -0.3391, -0.2107, -0.1, -0.0139, 0.1147, 0.1956, 0.3149]
-      seal: 827ddb5f15332a04
-  # number could not be certified at 20% error, and accepts nothing. The least error that could
-  # have been certified is 45%. 20% needs about 70 more calibrate pictures.
+      deciles: [-0.5801, -0.4057, -0.2505, -0.1479, -0.0335, 0.0155, 0.1149, 0.1625, 0.2883]
+      seal: 39d823877d081c89
+  # number is certified at 30% error. Of 96 calibrate pictures it accepted 33 (34%), with 5 wrong.
   number:
     risk:
-      bias: -2.979675
-      weights: {total_entropy: 1.577049, surprisal: 0.402419, image_information: -0.158182, masked_surprisal: -0.036254, premise_doubt: 1.351701, denial_support: -0.044077}
+      bias: -1.051449
+      weights: {total_entropy: 0.901084, surprisal: 0.189932, image_information: -0.288997, masked_surprisal: -0.277793, premise_doubt: 0.324524, denial_support: -0.48378}
     rules:
+      - {max_risk: 0.37537, action: accept}
       - {action: refuse}
-  # phrase could not be certified at 30% error, and accepts nothing. The least error that could
-  # have been certified is 31%. 30% needs about 10 more calibrate pictures.
+    when_unfamiliar:
+      - {max_entropy: 0.1479, action: accept}
+      - {action: refuse}
+    certificate:
+      max_error: 0.3
+      confidence: 0.9
+      model: HuggingFaceTB/SmolVLM-256M-Instruct
+      revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3
+      weights: e77b184af4c3daf7
+      precisions: [float32, bfloat16]
+      pictures: 96
+      accepted: 33
+      wrong: 5
+      sample: 1feeaf711ff66069
+      attempts: 1
+      deciles: [-1.1508, -0.9078, -0.6812, -0.5394, -0.3743, -0.1795, 0.1184, 0.3449, 1.0343]
+      seal: e856ea87ba83c890
+  # phrase is certified at 30% error. Of 218 calibrate pictures it accepted 129 (59%), with 30
+  # wrong.
   phrase:
     risk:
-      bias: -1.044342
-      weights: {total_entropy: 0.22144, surprisal: 0.97213, image_information: -0.28373, masked_surprisal: 0.149731, premise_doubt: 0.358435, denial_support: -1.916325}
+      bias: -1.64693
+      weights: {total_entropy: 0.345375, surprisal: 0.991142, image_information: -0.090181, masked_surprisal: 0.0517, premise_doubt: 0.505165, denial_support: -0.898935}
     rules:
+      - {max_risk: 0.599923, action: accept}
       - {action: refuse}
+    when_unfamiliar:
+      - {max_entropy: 0.2342, action: accept}
+      - {action: refuse}
+    certificate:
+      max_error: 0.3
+      confidence: 0.9
+      model: HuggingFaceTB/SmolVLM-256M-Instruct
+      revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3
+      weights: e77b184af4c3daf7
+      precisions: [float32, bfloat16]
+      pictures: 218
+      accepted: 129
+      wrong: 30
+      sample: f15ce08ed3d176bd
+      attempts: 1
+      deciles: [-2.1229, -1.4951, -1.2003, -0.8967, -0.4923, -0.0816, 0.2836, 0.7712, 1.4493]
+      seal: efac6618d70a46fe
   # text could not be certified at 30% error, and accepts nothing. The least error that could have
-  # been certified is 69%. 30% needs at least 2 more calibrate pictures, even with no error.
+  # been certified is above 99%. 30% was met by no threshold on these 7 calibrate pictures, so
+  # more pictures are unlikely to help.
   text:
     rules:
       - {action: refuse}

@@ -12,6 +12,7 @@ from benchmarks.presets.__main__ import HERE, calibrate
 from tests.definition import assert_close
 from tests.samples import ROOT, SHARED, needs_shared, noise
 from vauq_guard import Guard, Policy
+from vauq_guard.lens.recording.replay import Replay
 from vauq_guard.lens.recording.trace import Trace
 from vauq_guard.lens.verification.verify import verify
 from vauq_guard.policy.certificate import why_uncertified
@@ -37,7 +38,14 @@ def test_a_preset_passes_its_acceptance_suite(name):
     assert verdict.passed
     assert not verdict.recording.notes
     assert all(task.certified or not task.accepted for task in verdict.tasks if task.task != "long")
-    assert sum(outcome.unfamiliar for outcome in verdict.outcomes) <= 0.05 * len(verdict.outcomes)
+
+
+@each_preset
+def test_few_requests_of_the_suites_own_kind_are_unfamiliar(name):
+    trace, policy = Trace.open(HERE / f"{name}.jsonl"), Policy.load(name)
+    replay = Replay(trace, policy, None)
+    flags = [replay.outcome(entry).unfamiliar for entry in trace.entries() if entry.split != "tune"]
+    assert 0 < sum(flags) <= 0.05 * len(flags)
 
 
 @each_preset

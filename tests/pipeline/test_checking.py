@@ -131,3 +131,22 @@ def test_the_scripted_runner_loads_no_torch():
         "assert 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("answer", ["", " \n", ".", "\u200b", '""', "...", "**", "\u3002"])
+def test_an_answer_that_says_nothing_is_never_shown(answer):
+    guard = Guard(ScriptedRunner(lambda _: answer), always())
+    escalating = guard.using(always("escalate"), escalate_to=lambda _: answer)
+    results = guard.ask(ASKED), guard.ask(None, "Hello?"), escalating.ask(ASKED)
+    assert [result.answer for result in results] == [None] * 3
+
+
+@pytest.mark.parametrize("answer", ["0", "%", "\u20ac", "\U0001f44d"])
+def test_a_lone_sign_can_be_an_answer(answer):
+    assert Guard(ScriptedRunner([answer]), always()).ask(ASKED).answer == answer
+
+
+def test_the_fingerprint_follows_the_order_of_tasks():
+    tasks = {"a": {"match": ["dog"]}, "b": {"match": ["there"]}}
+    policies = (always(tasks=dict(order(tasks.items()))) for order in (list, reversed))
+    assert len({Guard(ScriptedRunner([]), policy).fingerprint for policy in policies}) == 2

@@ -61,6 +61,7 @@ def test_marks_within_straight_quotes_stay_also_through_calibration(command, tmp
         ("escalation: {timeout: 500ms, attempts: '2'}", "escalation: {timeout: 0.5, attempts: 2}"),
         ("look:\n  max_new_tokens: 1,024", "look: {max_new_tokens: 1024}"),
         ("look: {max_image_tokens: 64.0}", "look: {max_image_tokens: 64}"),
+        ("premise: off\nclaims: true", "premise: null\nclaims: {}"),
         ("require_certified: yes", "require_certified: true"),
         ("require_certified: Off", "require_certified: false"),
         (
@@ -83,6 +84,7 @@ def test_a_value_with_one_meaning_is_read(typed, clean):
         ("score:\n  alpha: 1,500", "a number"),
         ("escalation: {timeout: 3 fortnights}", "a number"),
         ("look: {max_new_tokens: 6.5}", "a whole number"),
+        ("prompt: {instruction: Say yes, or no}", "needs straight quotes"),
         ("require_certified: maybe", "true or false"),
         ("groups: {yesno: {}}", "Did you mean 'yes_no'"),
         ("groups: {long: {rule: []}}", "Did you mean 'rules'"),

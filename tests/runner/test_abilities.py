@@ -130,6 +130,7 @@ def test_a_schema_is_asked_for_in_words_and_checked(answer, action):
     ("change", "words"),
     [
         (lambda outcome, attempt: "Red.", "not an Observation"),
+        (lambda outcome, attempt: Observation("Red.", False, TokenScores((1,), (-1,))), "negative"),
         (lambda outcome, attempt: Observation("Red.", False, TokenScores((), ())), "at least one"),
         (
             lambda outcome, attempt: Observation("Red.", False, TokenScores((0, 0), (0,))),

@@ -18,13 +18,15 @@ def check(policy: Annotated[str, typer.Argument(help="A YAML file or a preset's 
         for phrase in own.match:
             if (taker := loaded.route(phrase)) != name:
                 note(f"warning: {phrase!r} never routes to {name}: {taker} comes first.")
+    has_own = any(certificate_owner(loaded, task) for task in loaded.tasks)
+    others = "Any other question" if has_own else "Any question"
     for task in [*loaded.tasks, None]:
         if task and not certificate_owner(loaded, task):
             continue
         phrases = " or ".join(map(repr, loaded.tasks[task].match)) if task else ""
         if task and (forms := len(loaded.tasks[task].forms)):
             phrases = " or ".join(filter(None, [phrases, f"one of its {forms} forms"]))
-        show(f"\n{task or 'Any other question'}{phrases and f', for questions with {phrases}'}:")
+        show(f"\n{task or others}{phrases and f', for questions with {phrases}'}:")
         for group in loaded.settings_for(task).groups:
             show(f"  if the answer is in the group {group}:")
             _show_rules(loaded, task, group, "    ")

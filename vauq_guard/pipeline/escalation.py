@@ -27,6 +27,7 @@ from vauq_guard.pipeline.langchain_reply import LangChainReply
 from vauq_guard.pipeline.langchain_target import invoke
 from vauq_guard.pipeline.state import RequestState
 from vauq_guard.pipeline.target_errors import TargetError
+from vauq_guard.scoring.draft import is_empty
 from vauq_guard.structured_output.output_format import OutputFormat, calls_as_text
 from vauq_guard.types import Request, Result, ToolCall, Turn
 
@@ -188,7 +189,7 @@ def _read_reply(reply: Any, name: str, output_format: OutputFormat) -> Escalatio
         return _fitting(name, output_format, "", tuple(reply))
     if reply is not None and not isinstance(reply, str):
         return Escalation(f"{name} returned {type(reply).__name__}, which is not an answer.")
-    if not reply or not reply.strip():
+    if not reply or is_empty(reply):
         return Escalation(f"{name} gave no answer.")
     return _fitting(name, output_format, str(reply), ())
 

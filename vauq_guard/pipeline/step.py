@@ -7,7 +7,7 @@ from vauq_guard.pipeline.state import LoopState
 from vauq_guard.policy.decide import Decision, decide, decide_without_picture, withheld, worst_of
 from vauq_guard.policy.settings import Settings
 from vauq_guard.runner.protocol import Observation, TokenScores, is_finite
-from vauq_guard.scoring.draft import Draft, Span, tokens_within
+from vauq_guard.scoring.draft import Draft, Span, is_empty, tokens_within
 from vauq_guard.scoring.groups import Assessment, denies
 from vauq_guard.scoring.risk import risk_of
 from vauq_guard.scoring.vauq import disagreement, vauq_score
@@ -34,7 +34,7 @@ def step_for(state: LoopState, draft: Draft) -> Step:
         crop=draft.crop,
     )
     try:
-        if not observation.answer.strip() and (state.has_picture or not given):
+        if is_empty(observation.answer) and (state.has_picture or not given):
             raise MalformedError("it is empty")
         contents = state.output_format.read(observation.answer, len(given.calls) if given else None)
     except MalformedError as error:
@@ -89,8 +89,12 @@ def _by_sentence(state: LoopState, draft: Draft, step: Callable[..., Step]) -> S
     if state.assessment and rests_on_false_premise(
         state.settings, draft.observation.answer, draft.premise, state.assessment
     ):
-        reason = "The question names a thing that the picture does not seem to hold"
-        decision = withheld(state.settings, f"{reason}: its presence is {draft.premise:.3f}.")
+        least = state.settings.premise and state.settings.premise.min_presence
+        decision = withheld(
+            state.settings,
+            "The question names a thing that the picture does not seem to hold: "
+            f"presence {draft.premise:.3f} is below premise.min_presence {least}.",
+        )
     elif decision.action == "accept" and any(doubtful):
         decision = _with_doubtful_sentences(state, decision, doubtful)
     edited = decision.action == "accept" and any(doubtful)

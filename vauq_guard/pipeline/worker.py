@@ -82,7 +82,9 @@ class Worker:
             except AbandonedError:
                 pass
             except BaseException as error:  # whatever it is, the callers must not wait for ever
-                failure = ModelError(f"The guard failed: {type(error).__name__}: {error}")
+                failure = ModelError(
+                    f"The runner or the guard failed: {type(error).__name__}: {error}"
+                )
                 failure.__cause__ = error
                 for future in self._running.values():
                     _settle(future, failure)

@@ -15,33 +15,40 @@ def check_abilities(policy: Policy, abilities: Collection[Ability], weights: str
     for task in (None, *policy.tasks):
         settings = policy.settings_for(task)
         levels = (settings, *map(settings.for_group, settings.groups))
-        for any_of, why in (need for own in levels for need in _needs(own)):
-            if not set(any_of).intersection(abilities):
-                raise PolicyError(
+        needs = dict.fromkeys(need for own in levels for need in _needs(own))
+        if unmet := [(any_of, why) for any_of, why in needs if set(any_of).isdisjoint(abilities)]:
+            raise PolicyError(
+                "\n".join(
                     f"The runner lacks the ability '{any_of[0]}', which "
                     f"{f'the task {task}' if task else 'the policy'} needs: {why}."
+                    for any_of, why in unmet
                 )
+            )
 
 
 def _needs(settings: Settings) -> Iterator[tuple[tuple[Ability, ...], str]]:
     yield ("token_probabilities",), "every score is made of them"
     if settings.reobserves:
-        yield ("attention",), "a rule says reobserve, and attention places the crop"
+        yield (
+            ("attention",),
+            "a rule says reobserve, and attention places the crop. Use a policy without it",
+        )
     if settings.premise or settings.claims:
-        yield ("given_answers",), "`premise` and `claims` score a yes to the guard's own questions"
+        yield (
+            ("given_answers",),
+            "`premise` and `claims` score a given yes. Use a policy without them",
+        )
     every = (*settings.rules, *(settings.when_unfamiliar or ()))
     bounded = {name for rule in every for name in rule.bounds}
     weighed = settings.risk.weights if settings.risk else ()
-    if not (
-        settings.score.alpha
-        or bounded & {"masked_entropy", "image_information"}
-        or any(SIGNALS[name].needs_masked_pass for name in weighed)
-    ):
+    reading_again = sorted(bounded & {"masked_entropy", "image_information"})
+    reading_again += [name for name in weighed if SIGNALS[name].needs_masked_pass]
+    if not (settings.score.alpha or reading_again):
         return
-    yield (
-        ("given_answers", "attention"),
-        "VAUQ reads the answer again. For plain entropy, write 'score: {alpha: 0}'",
-    )
+    cures = ["write 'score: {alpha: 0}'"] if settings.score.alpha else []
+    cures += [f"leave out {name}" for name in reading_again]
+    why = f"VAUQ reads the answer again. For plain entropy, {' and '.join(cures)}"
+    yield ("given_answers", "attention"), why
     if settings.score.mask_ratio < 1:
         yield (
             ("attention",),

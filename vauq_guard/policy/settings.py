@@ -234,8 +234,8 @@ class Settings(_Section):
     """The rules for the second attempt. Needed where a rule says reobserve."""
     when_unfamiliar: Rules | None = None
     """Further rules for a request that is unlike the suite's. Left out, none is accepted."""
-    premise: PremiseSettings | None = None
-    claims: ClaimSettings | None = None
+    premise: Annotated[PremiseSettings | None, typed.ON_OR_OFF] = None
+    claims: Annotated[ClaimSettings | None, typed.ON_OR_OFF] = None
     groups: dict[Group, GroupSettings] = {}
     """Settings by the kind of answer. A task that has its own rules does not inherit them."""
     decide_on: _DecideOn = "answer"

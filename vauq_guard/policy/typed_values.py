@@ -37,6 +37,11 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _section(value: object) -> object:
+    flag = _FLAGS.get(value.strip().lower(), value) if isinstance(value, str) else value
+    return {} if flag is True else None if flag is False else value
+
+
 NUMBER = _in_units({"": 1})
 FRACTION = _in_units({"": 1, "[%\uff05]|percent": 0.01})
 SECONDS = _in_units(_SECONDS)
@@ -44,3 +49,4 @@ WHOLE = BeforeValidator(_whole)
 FLAG = BeforeValidator(lambda v: _FLAGS.get(v.strip().lower(), v) if isinstance(v, str) else v)
 ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 ONE_OR_MORE = BeforeValidator(_as_list)
+ON_OR_OFF = BeforeValidator(_section)

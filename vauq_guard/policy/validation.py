@@ -61,6 +61,8 @@ def describe(error: ErrorDetails, schema: dict[str, Any]) -> Problem | None:
             if place[-1] in _schema_at(schema, (*place[:-1], k)).get("properties", ())
         ]
         advice = f"It belongs under '{homes[0]}'." if homes else suggest(place[-1], keys)
+        if given is None and not homes:  # what YAML makes of a comma or a missing space in braces
+            advice += " Text with a comma needs straight quotes, and a colon a space after it."
         text = f"unknown key '{place[-1]}'. {advice}"
     elif kind == "missing" and place[-1] in _EXAMPLES:
         text = f"this key is missing. Add, say, '{_EXAMPLES[str(place[-1])]}'."

@@ -11,6 +11,8 @@ from vauq_guard.runner.prompting import with_instructions, without_tool_roles
 from vauq_guard.runner.protocol import Ability, Attempt, ModelIdentity, Observation, Runner
 from vauq_guard.structured_output.output_format import OutputFormat, calls_as_text
 
+_ROUNDING = 1e-3
+
 
 def check_runner(runner: object) -> None:
     if missing := [name for name in ("observe", "abilities") if not hasattr(runner, name)]:
@@ -113,6 +115,8 @@ def _fault_in(outcome: object, attempt: Attempt) -> str | None:
     optional = filter(None, (outcome.token_ends, outcome.plain.margins))
     if {len(values) for values in (*required, *optional)} != {len(outcome.plain.entropies) or -1}:
         return "each of its lists needs one value for each token, and at least one"
+    if any(value < -_ROUNDING for values in required for value in values):
+        return "an entropy or a surprisal is negative. Give minus the log probability"
     wanted = (len(attempt.masks), len(attempt.pictures))
     if all(wanted) and (len(outcome.masked), len(outcome.attention)) != wanted:
         return "it needs a masked pass for each mask, and an attention map for each picture"

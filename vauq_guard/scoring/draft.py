@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+import regex
+
 from vauq_guard.runner.protocol import Observation
 from vauq_guard.scoring.sentences import sentence_spans
 from vauq_guard.types import Box
@@ -89,6 +91,13 @@ class Span:
         """None where the runner cannot make a masked pass."""
         masked = self.draft.observation.masked
         return sum(self.of(masked[0].entropies)) / len(self.tokens) if masked else None
+
+
+def is_empty(answer: str) -> bool:
+    """Whether it has nothing but spaces, invisible characters, and marks that go around words."""
+    return not regex.search(
+        r"[^\s\p{Cf}\p{Terminal_Punctuation}\p{Quotation_Mark}*`\u2026]", answer
+    )
 
 
 def answer_key(answer: str) -> str:

@@ -25,7 +25,7 @@ from vauq_guard.lens.graders.grades import Grade
 from vauq_guard.lens.suites.items import Split
 from vauq_guard.policy.schema import Policy
 from vauq_guard.runner.protocol import Mask, ModelIdentity, Observation, TokenScores, is_finite
-from vauq_guard.scoring.draft import Draft, Sentence
+from vauq_guard.scoring.draft import Draft, Sentence, is_empty
 from vauq_guard.scoring.signals import SIGNALS, signal_value
 from vauq_guard.types import Box
 
@@ -109,7 +109,7 @@ class RecordedAttempt(_Stored):
 
     @property
     def is_scored(self) -> bool:
-        return self.plain is not None and bool(self.answer.strip())
+        return self.plain is not None and not is_empty(self.answer)
 
     def draft(self, mask: int = 0) -> Draft:
         """As the loop had it, under one of the entry's masks. Sentences keep only their tokens."""
