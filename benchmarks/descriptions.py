@@ -45,7 +45,7 @@ def main() -> None:
     parser.add_argument("objects", type=Path, help="JSON: each picture's path to its COCO classes")
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--split", default="test")
-    parser.add_argument("--pictures", type=int, default=30)
+    parser.add_argument("--pictures", type=int, default=24)
     given = parser.parse_args()
 
     listed = json.loads(given.objects.read_bytes())

@@ -102,7 +102,7 @@ def _scripted(seconds_a_look: float, max_queue: int = 256, target_port: int = 0)
     def script(prompt: Prompt) -> Reply:
         runner.prompts.clear()  # the runner's own record would grow
         time.sleep(seconds_a_look)
-        return Reply(prompt.question, _ENTROPIES[prompt.question.split()[0]])
+        return Reply(prompt.question.splitlines()[0], _ENTROPIES[prompt.question.split()[0]])
 
     runner = ScriptedRunner(script)
     policy = Policy.load("balanced").model_dump() | {"escalation": {"timeout": _ESCALATION_SECONDS}}

@@ -240,7 +240,6 @@ def test_a_deliberate_fault_fails_the_suite(family, fault, monkeypatch):
         assert_conforms(*tiny(family), [ALONE])
 
 
-@pytest.mark.parametrize("family", ["idefics3", "qwen2.5-vl"])
 def test_hidden_states_are_the_models_own_at_the_prompts_last_token(family):
     model, processor = tiny(family)
     requests = [Request(image=noise(), question=text) for text in ("What is it?", "What is there?")]

@@ -214,7 +214,7 @@ def test_the_second_look_is_the_original_and_the_crop():
 
 def test_an_unknown_architecture_lists_the_known_ones(tmp_path):
     transformers.GPT2Config().save_pretrained(tmp_path)
-    with pytest.raises(ModelError, match=r"'gpt2'.*LLaVA-1\.5.*Gemma 3.*docs/adding-a-family\.md"):
+    with pytest.raises(ModelError, match=r"'gpt2'.*LLaVA-1\.5.*Gemma 3.*docs/runners\.md"):
         Guard.from_pretrained(tmp_path, "balanced")
 
 
