@@ -19,6 +19,7 @@ TARGETS = {
     "256m": ("yes_no=0.3", "number=0.3", "phrase=0.3", "text=0.3"),
 }
 _BFLOAT16_PHOTOS = 24
+_BOX_QUESTIONS = 17  # the model draws no usable box, and its tries are long
 
 
 def run(*arguments: object) -> None:
@@ -68,6 +69,8 @@ def record_all(data: Path, size: str, scratch: Path) -> None:
     record(size, f"{name}-bfloat16", sample, tuned, "bfloat16")
     if size == "500m":
         lens = suites.lens_rows(data, "test")
+        spared = [row for row in lens if "boxes" in row][_BOX_QUESTIONS:]
+        lens = [row for row in lens if row not in spared]
         record(size, f"{name}-lens", lens, tuned, "float32")
         record(size, f"{name}-unlike", unlike_rows(data, HERE / "pictures"), tuned, "float32")
 

@@ -73,6 +73,11 @@ def test_every_lens_task_is_reported_and_reading_is_split():
     assert [own.name for own in text.slices] == ["amounts", "dates", "words"]
 
 
+def test_the_boxes_that_the_model_makes_up_are_refused():
+    labels = labels_of(f"{PRESET}-lens")
+    assert (labels["OD"].accepted, labels["VG"].accepted) == (0, 0)
+
+
 def test_the_readme_shows_what_verify_finds():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     shown = [task for task in verdict_on(PRESET).tasks if task.questions > 20]

@@ -14,6 +14,7 @@ Group = Literal["yes_no", "number", "phrase", "text", "long"]
 GROUPS: tuple[Group, ...] = get_args(Group)
 
 _MOST_WORDS_OF_A_PHRASE = 8
+_FEWEST_LETTERS_OF_PROSE = 12
 _YES_OR_NO = re.compile(r"\W*(yes|no|是的?|不是|否|没?有)\s*([^\w\s]|$)", re.I)
 _COUNT = re.compile(r"\d{1,3}|zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve")
 _DENIAL = re.compile(
@@ -42,7 +43,10 @@ def assess(draft: Draft, probe: Probe | None) -> Assessment:
         return Assessment(group, unfamiliar="the model gave no hidden states for the probe")
     unfamiliar = unfamiliar_picture(probe, draft, states)
     if probe.log_odds("explanation", states) > 0:
-        return Assessment("long", asks_explanation=True, unfamiliar=unfamiliar)
+        # A bare word or a list of numbers is no explanation, and must not get the rules for one.
+        letters = sum(map(str.isalpha, draft.observation.answer))
+        group = "long" if letters >= _FEWEST_LETTERS_OF_PROSE else "phrase"
+        return Assessment(group, asks_explanation=True, unfamiliar=unfamiliar)
     if reading := group not in ("yes_no", "long") and probe.log_odds("reading", states) > 0:
         group = "text"
     unfamiliar = unfamiliar or unfamiliar_question(probe, draft, states, group)

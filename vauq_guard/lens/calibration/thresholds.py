@@ -58,7 +58,8 @@ def find_thresholds(
 ) -> Finding:
     header = trace.header
     settings, masks = unit.settings(header.policy), header.masks[unit.task or ""]
-    tune = [own for own in questions if own.entry.split == "tune"]
+    plain = [own for own in questions if not own.assessment.asks_explanation]
+    tune = [own for own in plain if own.entry.split == "tune"]
     held = {q.entry.id: q for q in questions if q.entry.split == "calibrate" and q.is_certifiable}
     sample = [held[entry.id] for entry in one_per_picture(own.entry for own in held.values())]
     grades = (attempt.grade for own in questions for attempt in own.entry.attempts)
