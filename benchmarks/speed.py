@@ -2,6 +2,7 @@
 
 import argparse
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.baselines import Pair, Stock, interleaved, show_ratio
@@ -9,6 +10,7 @@ from vauq_guard import Guard
 from vauq_guard.cli.options import DEFAULT_MODEL
 from vauq_guard.lens.suites import draw_suite, read_suite
 from vauq_guard.runner.hf.loading import load
+from vauq_guard.runner.hf.runner import HFRunner
 
 ONE_TILE = 64
 EIGHT_QUESTIONS = [
@@ -54,6 +56,19 @@ def preset(stock: Stock, pairs: list[Pair], rounds: int) -> None:
     print(f"  In all: {sum(seconds['guard']) / sum(seconds['stock']):.2f}")
 
 
+def ending(stock: Stock, pairs: list[Pair], rounds: int) -> None:
+    """What trying the usual ending within one step saves, once the picture is encoded."""
+    policy = stock.guarded(ONE_TILE).policy
+    guessing, plain = (HFRunner(stock.model, stock.processor, 2**26) for _ in range(2))
+    plain._how = replace(plain._how, usual_ending=())
+    first, second = (Guard(runner, policy) for runner in (guessing, plain))
+    asked = (pairs[0][0], EIGHT_QUESTIONS[0])
+    for guard in (first, second):
+        guard.ask(*asked)
+    sides = {"guessing": lambda _: first.ask(*asked), "plain": lambda _: second.ask(*asked)}
+    show_ratio("A yes or a no", interleaved(sides, 4 * rounds), "guessing", "plain")
+
+
 def textbook(stock: Stock, pairs: list[Pair], rounds: int) -> None:
     guard = stock.guarded(ONE_TILE)
     sides = {
@@ -86,7 +101,7 @@ def long(stock: Stock, pairs: list[Pair], rounds: int) -> None:
     show_ratio("One answer of 128 tokens", interleaved(sides, rounds), "guard", "stock")
 
 
-WORK = {work.__name__: work for work in (short, preset, textbook, eight, long)}
+WORK = {work.__name__: work for work in (short, preset, ending, textbook, eight, long)}
 
 
 def main() -> None:

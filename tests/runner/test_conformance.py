@@ -51,8 +51,10 @@ def assert_conforms(model, processor, requests, guard=None, length=6, **settings
     results = guard.ask_many(requests)
     for request, result in zip(requests, results, strict=True):
         text, score = by_the_book(model, processor, request, length, **settings)
-        assert result.answer == text
-        assert_close(result.score, score)
+        assert result.steps[0].answer == text
+        if text:  # an empty answer is refused with no score
+            assert result.answer == text
+            assert_close(result.score, score)
     return results
 
 
@@ -77,7 +79,7 @@ def test_a_mixed_batch_whose_answers_end_at_different_times(family):
     # Many end tokens, so that rows leave the batch one by one.
     model.generation_config.eos_token_id = [1, *range(120, 190)]
     results = assert_conforms(model, processor, MIXED, length=8)
-    assert len({len(result.answer) for result in results}) > 2
+    assert len({len(result.steps[0].answer) for result in results}) > 2
 
 
 def test_the_blank_variant_and_other_settings(family):

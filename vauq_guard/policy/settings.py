@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AllowInfNan,
     BaseModel,
     ConfigDict,
     Field,
+    Strict,
     StrictBool,
     StrictInt,
     StrictStr,
@@ -23,7 +25,8 @@ from vauq_guard.scoring.groups import Group
 from vauq_guard.scoring.signals import SIGNALS
 from vauq_guard.types import Score
 
-_Finite = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+# Not a shared `Field`, into which pydantic 2.11 writes each user's default.
+_Finite = Annotated[float, Strict(), AllowInfNan(False)]
 _Number = Annotated[_Finite, typed.NUMBER]
 _Entropy = Annotated[_Finite, Field(ge=0), typed.NUMBER]
 _Fraction = Annotated[_Finite, Field(ge=0, le=1), typed.FRACTION]
