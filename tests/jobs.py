@@ -25,7 +25,7 @@ def die():
 
 
 def _answer(look):
-    question = look.messages[-1].text
+    question = look.messages[-1].text.splitlines()[0]  # without the instruction
     if question == HALFWAY and Path("kill-halfway").exists():
         Path("kill-halfway").rename("killed")
         die()
@@ -38,7 +38,7 @@ class _Runner(ScriptedRunner):
     def observe(self, looks, checkpoint):
         about = {"process": os.getpid(), "gpus": os.environ.get("CUDA_VISIBLE_DEVICES")}
         with Path("batches.log").open("a") as log:
-            questions = [look.messages[-1].text for look in looks]
+            questions = [look.messages[-1].text.splitlines()[0] for look in looks]
             log.write(json.dumps({**about, "model": id(self), "questions": questions}) + "\n")
         return super().observe(looks, checkpoint)
 
