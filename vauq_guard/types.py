@@ -1,7 +1,9 @@
 """What goes into a guard and what comes out."""
 
+import itertools
+from collections.abc import Iterator, Sequence
 from os import PathLike
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from PIL import Image
 from pydantic import (
@@ -23,6 +25,7 @@ from vauq_guard.json_schema import Schema, checked_schema, dumps
 ImageSource = str | PathLike[str] | bytes | Image.Image
 Box = tuple[int, int, int, int]
 Action = Literal["accept", "refuse", "reobserve", "escalate"]
+_Picture = TypeVar("_Picture")
 
 
 def _as_sources(value: object) -> tuple[ImageSource, ...]:
@@ -39,6 +42,52 @@ def _as_sources(value: object) -> tuple[ImageSource, ...]:
                 f"a picture is a path, bytes, a PIL image or a data URI, not {type(item).__name__}"
             )
     return tuple(sources)
+
+
+def _with_parts_joined(fields: Any, *names: str) -> Any:
+    """A list of texts and pictures becomes one text, its pictures, and where each stands."""
+    if not isinstance(fields, dict):
+        return fields
+    name = next((name for name in names if isinstance(fields.get(name), list | tuple)), None)
+    if name is None:
+        return fields
+    if any(fields.get(other) for other in ("image", "images", "image_offsets")):
+        raise ValueError(f"{name} is a list, so put every picture in it")
+    text, images, offsets = "", [], []
+    for part in fields[name]:
+        if isinstance(part, str):
+            text = "\n".join(filter(None, [text, part]))
+        else:
+            named = isinstance(part, dict) and part.keys() == {"image"}
+            images.append(part["image"] if named else part)
+            offsets.append(len(text))
+    # A lone picture at either end belongs to the whole text, and certificates have it first.
+    if not any(offsets) or offsets == [len(text)]:
+        offsets = []
+    others = {key: value for key, value in fields.items() if key != "image"}
+    return others | {name: text, "images": images, "image_offsets": offsets}
+
+
+def _check_offsets(text: str, images: Sequence[object], offsets: Sequence[int]) -> None:
+    ordered = all(a <= b for a, b in itertools.pairwise([0, *offsets, len(text)]))
+    if offsets and not (ordered and len(offsets) == len(images)):
+        raise ValueError("image_offsets needs a place in the text for each picture, in order")
+
+
+def interleaved(
+    text: str, pictures: Sequence[_Picture], offsets: Sequence[int]
+) -> Iterator[str | _Picture]:
+    """Pieces of text and pictures in their order. A picture with no offset follows the last one."""
+    start = 0
+    for picture, offset in zip(
+        pictures, itertools.chain(offsets, itertools.repeat(0)), strict=False
+    ):
+        if offset > start:
+            yield text[start:offset]
+            start = offset
+        yield picture
+    if text[start:]:
+        yield text[start:]
 
 
 _Sources = Annotated[tuple[ImageSource, ...], PlainValidator(_as_sources)]
@@ -87,7 +136,7 @@ class ToolCall(_Input):
 
 
 class Turn(_Input):
-    """Another turn of the conversation. Its pictures come before its text.
+    """Another turn of the conversation. `text` may be a list, as a request's `question` may.
 
     An assistant's `tool_calls` are followed by a `tool` turn with the result of each.
     """
@@ -95,14 +144,37 @@ class Turn(_Input):
     role: Literal["user", "assistant", "tool"]
     text: StrictStr = Field("", validation_alias=AliasChoices("text", "content"))
     images: _Sources = Field((), validation_alias=AliasChoices("images", "image"), repr=False)
+    image_offsets: tuple[int, ...] = ()
     tool_calls: tuple[ToolCall, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_parts(cls, fields: Any) -> Any:
+        return _with_parts_joined(fields, "text", "content")
+
+    @model_validator(mode="after")
+    def _offsets_fit(self) -> Self:
+        _check_offsets(self.text, self.images, self.image_offsets)
+        return self
+
+    @property
+    def parts(self) -> list[str | dict[str, ImageSource]]:
+        """The pieces of text, and each picture as `{"image": ...}`, in their order."""
+        pictures = [{"image": image} for image in self.images]
+        return list(interleaved(self.text, pictures, self.image_offsets))
 
 
 class Request(_Input):
-    """A question about any number of pictures. `images` takes one picture or a list."""
+    """A question about any number of pictures. `images` takes one picture or a list.
+
+    To put pictures within the text, give `question` as a list: `["Shop:", Path("a.jpg"), ...]`.
+    A `str` there is text, so a picture is a Path, bytes, a PIL image or `{"image": ...}`.
+    """
 
     images: _Sources = Field((), validation_alias=AliasChoices("images", "image"), repr=False)
     question: StrictStr
+    image_offsets: tuple[int, ...] = ()
+    """How many characters of the text stand before each picture. Left out, none do."""
     task: StrictStr | None = None
     system: StrictStr | None = None
     history: tuple[Turn, ...] = Field((), max_length=limits.MAX_TURNS)
@@ -119,8 +191,14 @@ class Request(_Input):
     max_tokens: Annotated[int, Field(strict=True, ge=1)] | None = None
     """It can lower the policy's `max_new_tokens`, and never raises it."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_parts(cls, fields: Any) -> Any:
+        return _with_parts_joined(fields, "question")
+
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
+        _check_offsets(self.question, self.images, self.image_offsets)
         turns = (*self.history, *self.tool_turns)
         pictures = len(self.images) + sum(len(turn.images) for turn in turns)
         if pictures > limits.MAX_PICTURES:

@@ -39,6 +39,14 @@ class AttentionMap:
     """The token's region: left, top, right and bottom, from 0 to 1."""
     attention: NDArray[np.float32]
     masked: NDArray[np.bool_]
+    by_token: NDArray[np.float32] | None = None
+    """For JSON: a row like `attention` for each of the answer's tokens, to crop for one field."""
+
+    def of_tokens(self, tokens: range) -> "AttentionMap":
+        """Where some of the answer's tokens looked, as far as that is known."""
+        if self.by_token is None:
+            return self
+        return AttentionMap(self.cells, self.by_token[tokens].mean(axis=0), self.masked)
 
 
 def heat_map(found: AttentionMap) -> NDArray[np.float64]:

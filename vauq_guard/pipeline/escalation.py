@@ -141,6 +141,7 @@ def as_request(state: RequestState) -> Request:
             role=turn.role,
             text=turn.text,
             images=[picture.own_pixels() for picture in turn.pictures],
+            image_offsets=turn.offsets,
             tool_calls=turn.tool_calls,
         )
         for turn in state.messages

@@ -41,7 +41,7 @@ def _as_messages(system: str | None, turns: list[Message]) -> list[Any]:
     for turn in turns:
         is_result = turn.role == "tool" and bool(unanswered)
         if held_back and not is_result:
-            messages.append(HumanMessage(_content(_HELD_BACK, held_back)))
+            messages.append(HumanMessage(_content([*held_back, _HELD_BACK])))
             held_back = []
         if turn.role == "assistant":
             unanswered = [
@@ -57,15 +57,16 @@ def _as_messages(system: str | None, turns: list[Message]) -> list[Any]:
             messages.append(ToolMessage(turn.text, tool_call_id=unanswered.pop(0)))
             held_back += turn.pictures
         else:
-            messages.append(HumanMessage(_content(turn.text, turn.pictures)))
-    return [*messages, HumanMessage(_content(_HELD_BACK, held_back))] if held_back else messages
+            messages.append(HumanMessage(_content(turn.parts)))
+    return [*messages, HumanMessage(_content([*held_back, _HELD_BACK]))] if held_back else messages
 
 
-def _content(text: str, pictures: Sequence[Picture]) -> Any:
-    blocks = [
-        {"type": "image", "mime_type": kind, "base64": base64.b64encode(data).decode()}
-        for kind, data in (picture.portable() for picture in pictures)
-    ]
-    if not blocks:
-        return text
-    return [*blocks, {"type": "text", "text": text}] if text else blocks
+def _content(parts: Sequence[str | Picture]) -> Any:
+    if all(isinstance(part, str) for part in parts):
+        return "".join(map(str, parts))
+    return [{"type": "text", "text": p} if isinstance(p, str) else _image_block(p) for p in parts]
+
+
+def _image_block(picture: Picture) -> dict[str, str]:
+    kind, data = picture.portable()
+    return {"type": "image", "mime_type": kind, "base64": base64.b64encode(data).decode()}

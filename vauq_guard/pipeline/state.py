@@ -123,12 +123,19 @@ class RequestState(LoopState):
         if request.max_tokens and request.max_tokens < settings.look.max_new_tokens:
             shorter = settings.look.model_copy(update={"max_new_tokens": request.max_tokens})
             settings = settings.model_copy(update={"look": shorter})
-        asked = Turn(role="user", text=request.question, images=request.images)
+        asked = Turn(
+            role="user",
+            text=request.question,
+            images=request.images,
+            image_offsets=request.image_offsets,
+        )
         messages: list[Message] = []
         count = 0
         for turn in (*request.history, asked, *request.tool_turns):
             pictures = tuple(read(source, n) for n, source in enumerate(turn.images, count + 1))
-            messages.append(Message(turn.role, turn.text, pictures, turn.tool_calls))
+            messages.append(
+                Message(turn.role, turn.text, pictures, turn.tool_calls, turn.image_offsets)
+            )
             count += len(pictures)
         check_request_pixels([own for message in messages for own in message.pictures])
         return cls(

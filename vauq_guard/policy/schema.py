@@ -90,8 +90,8 @@ class Policy(Settings):
         ceiling = self.settings_for(task).look.max_new_tokens
         if request.stop or (request.max_tokens or ceiling) < ceiling:
             return "the request has stop words, or a lower limit of tokens"
-        if len(request.images) != 1:
-            return "the certificate is for requests with one picture"
+        if len(request.images) != 1 or any(request.image_offsets):
+            return "the certificate is for requests with one picture, before the text"
         # A task that no question is routed to is for the requests that name it.
         by_name = task in self.tasks and not (self.tasks[task].match or self.tasks[task].forms)
         if self.route(request.question) != (None if by_name else task):

@@ -7,6 +7,8 @@ from vauq_guard.json_schema import dumps
 from vauq_guard.runner.protocol import Message
 from vauq_guard.structured_output.output_format import OutputFormat, calls_as_text
 
+_RESULT = "The tool's result: "
+
 
 def with_instructions(messages: Sequence[Message], output_format: OutputFormat) -> list[Message]:
     """They follow the question, where a small model heeds them best."""
@@ -32,13 +34,26 @@ def without_tool_roles(messages: Sequence[Message]) -> list[Message]:
     for turn in messages:
         is_result = turn.role == "tool"
         if is_result:
-            turn = Message("user", f"The tool's result: {turn.text}", turn.pictures)
+            offsets = tuple(offset and len(_RESULT) + offset for offset in turn.offsets)
+            turn = Message("user", _RESULT + turn.text, turn.pictures, offsets=offsets)
         elif turn.tool_calls:
             text = "\n".join(filter(None, [turn.text, calls_as_text(turn.tool_calls)]))
-            turn = Message(turn.role, text, turn.pictures)
+            turn = replace(turn, text=text, tool_calls=())
         if (is_result or after_result) and turns and turns[-1].role == turn.role:
-            earlier = turns.pop()
-            turn = Message("user", f"{earlier.text}\n{turn.text}", earlier.pictures + turn.pictures)
+            turn = _joined(turns.pop(), turn)
         turns.append(turn)
         after_result = is_result
     return turns
+
+
+def _joined(earlier: Message, later: Message) -> Message:
+    """The later turn's pictures stay after the earlier one's text."""
+    start = len(earlier.text) + 1
+    offsets = (*_offset_of_each(earlier), *(start + own for own in _offset_of_each(later)))
+    text = f"{earlier.text}\n{later.text}"
+    return Message("user", text, earlier.pictures + later.pictures, offsets=offsets)
+
+
+def _offset_of_each(turn: Message) -> tuple[int, ...]:
+    last = turn.offsets[-1] if turn.offsets else 0
+    return (*turn.offsets, *[last] * len(turn.pictures))[: len(turn.pictures)]

@@ -12,7 +12,7 @@ from vauq_guard.errors import GuardError
 from vauq_guard.images.attention import AttentionMap
 from vauq_guard.images.load import Picture
 from vauq_guard.structured_output.output_format import OutputFormat
-from vauq_guard.types import ToolCall
+from vauq_guard.types import ToolCall, interleaved
 
 Ability = Literal[
     "token_probabilities", "given_answers", "attention", "hidden_states", "constrained_output"
@@ -25,6 +25,13 @@ class Message:
     text: str
     pictures: tuple[Picture, ...] = ()
     tool_calls: tuple[ToolCall, ...] = ()
+    offsets: tuple[int, ...] = ()
+    """How many characters of the text stand before each picture. Left out, none do."""
+
+    @property
+    def parts(self) -> list[str | Picture]:
+        """The pieces of text, and the pictures, in their order."""
+        return list(interleaved(self.text, self.pictures, self.offsets))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Attention through SDPA, and the few rows of it that the score needs."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
@@ -41,10 +43,19 @@ def attend_step(layer: Layer, queries: Tensor, stored: Tensor, bias: Tensor | No
 
 def mean_attention(layer: Layer, queries: Tensor, keys: Tensor) -> Tensor:
     """The attention that each key gets from the last tokens, averaged over them and the heads."""
+    total = sum(rows.sum(dim=0) for rows in _attention_rows(layer, queries, keys))
+    return torch.as_tensor(total) / len(queries)
+
+
+def token_attention(layer: Layer, queries: Tensor, keys: Tensor, slots: Tensor) -> Tensor:
+    """The same for each of those tokens alone, and for some of the keys: tokens x slots."""
+    return torch.cat([rows[:, slots] for rows in _attention_rows(layer, queries, keys)])
+
+
+def _attention_rows(layer: Layer, queries: Tensor, keys: Tensor) -> Iterator[Tensor]:
     key_heads, length, _ = keys.shape
     slots = torch.arange(length, device=keys.device)
     transposed = keys.float().mT
-    total = torch.zeros(length, device=keys.device)
     answer_slots = slots[length - len(queries) :]
     for rows, own in zip(
         torch.split(queries, _ROWS_AT_ONCE), torch.split(answer_slots, _ROWS_AT_ONCE), strict=True
@@ -52,5 +63,4 @@ def mean_attention(layer: Layer, queries: Tensor, keys: Tensor) -> Tensor:
         grouped = rows.float().transpose(0, 1).reshape(key_heads, -1, layer.head_size)
         logits = (grouped @ transposed).mul_(layer.scale).view(-1, len(rows), length)
         logits.masked_fill_(~visibility(slots, own, own, layer.window), -torch.inf)
-        total += logits.softmax(-1).sum(dim=(0, 1))
-    return total / (queries.shape[0] * queries.shape[1])
+        yield logits.softmax(-1).mean(dim=0)

@@ -163,16 +163,28 @@ class ChatTokenizer:
     def _as_function(self, item: Tool | ToolCall) -> dict[str, Any]:
         return {"type": "function", "function": self._as_text(item.model_dump(exclude={"id"}))}
 
+    def _content(self, message: Message) -> list[dict[str, str]]:
+        parts = [p.translate(self._hidden) if isinstance(p, str) else None for p in message.parts]
+        if any(message.offsets) and not self._keeps_order:
+            parts = ["".join(part or f"{self._processor.image_token}\n" for part in parts)]
+        elif not message.text:
+            parts.append("")
+        return [{"type": "image"} if p is None else {"type": "text", "text": p} for p in parts]
+
+    @functools.cached_property
+    def _keeps_order(self) -> bool:
+        """LLaVA's template, for one, moves every picture before the text."""
+        content = [{"type": "text", "text": self._secret}, {"type": "image"}]
+        text = self._processor.apply_chat_template([{"role": "user", "content": content}])
+        return self._processor.image_token in text.partition(self._secret)[2]
+
     def _render(
         self, messages: Sequence[Message], *, open_turn: bool, tools: Sequence[Tool] = ()
     ) -> str:
         conversation = [
             {
                 "role": message.role,
-                "content": [
-                    *({"type": "image"} for _ in message.pictures),
-                    {"type": "text", "text": message.text.translate(self._hidden)},
-                ],
+                "content": self._content(message),
                 **(
                     {"tool_calls": calls}
                     if (calls := list(map(self._as_function, message.tool_calls)))

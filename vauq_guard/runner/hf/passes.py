@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vauq_guard.images.attention import AttentionMap
-from vauq_guard.runner.hf.attention import mean_attention
+from vauq_guard.runner.hf.attention import mean_attention, token_attention
 from vauq_guard.runner.hf.cache import Cache
 from vauq_guard.runner.hf.decode import Decoding, FirstPass
 from vauq_guard.runner.hf.decoder import Decoder
@@ -47,6 +47,7 @@ def measure(
     states = _to_host({job.sequence: _hidden_states(decoder, job) for job in jobs if job.states})
     plain = _to_host({sequence: found.values for sequence, found in first.items()})
     attention = _to_host(_image_attention(decoder, cache, first))
+    by_token = _to_host(_attention_by_token(decoder, cache, first))
     del first, jobs
     hidden = {key: _most_attended(weights, key[1].ratio) for key, weights in attention.items()}
     masked = _to_host(_masked_passes(decoder, cache, hidden, checkpoint))
@@ -54,7 +55,9 @@ def measure(
         Measurement(
             token_scores(plain[t], t.answer, how.chat.spelling),
             tuple(token_scores(masked[t, mask], t.answer, how.chat.spelling) for mask in t.masks),
-            _attention_maps(t, attention[t, t.masks[0]], hidden[t, t.masks[0]]) if t.masks else (),
+            _attention_maps(t, attention[t, t.masks[0]], hidden[t, t.masks[0]], by_token.get(t))
+            if t.masks
+            else (),
             states[t].numpy() if t in states else None,
         )
         for t in sequences
@@ -107,6 +110,25 @@ def _image_attention(
     return attention
 
 
+def _attention_by_token(
+    decoder: Decoder, cache: Cache, first: Mapping[TokenSequence, FirstPass]
+) -> dict[TokenSequence, Tensor]:
+    """Only an answer that may have fields needs it. It is flat, to be copied with others."""
+    attention = {}
+    for sequence, found in first.items():
+        form = sequence.attempt.output_format
+        if not sequence.masks or (form.allows_text and not form.tools):
+            continue
+        layers, total = layer_range(sequence.masks[0], len(decoder.layers)), torch.zeros(())
+        for index in layers:
+            keys = cache.layers[index][0, cache.row_of(sequence), :, : len(sequence)]
+            slots = send(sequence.image_slots, keys.device)
+            rows = token_attention(decoder.layers[index], found.queries[index], keys, slots)
+            total = send(rows, decoder.device) + total
+        attention[sequence] = total.flatten() / len(layers)
+    return attention
+
+
 def _most_attended(attention: Tensor, ratio: float) -> Tensor:
     top = attention.topk(max(1, int(len(attention) * ratio))).indices
     return torch.zeros(len(attention), dtype=torch.bool).index_fill_(0, top, True)
@@ -154,11 +176,12 @@ def _to_host(values: Mapping[_Key, Tensor]) -> dict[_Key, Tensor]:
 
 
 def _attention_maps(
-    sequence: TokenSequence, attention: Tensor, hidden: Tensor
+    sequence: TokenSequence, attention: Tensor, hidden: Tensor, by_token: Tensor | None
 ) -> tuple[AttentionMap, ...]:
     counts = [len(picture.features[0]) for picture in sequence.pictures]
     weights, masks = attention.split_with_sizes(counts), hidden.split_with_sizes(counts)
+    rows = None if by_token is None else by_token.view(-1, len(attention)).split(counts, dim=1)
     return tuple(
-        AttentionMap(picture.cells(), own_weights.numpy(), own_mask.numpy())
-        for picture, own_weights, own_mask in zip(sequence.pictures, weights, masks, strict=True)
+        AttentionMap(own.cells(), weights[n].numpy(), masks[n].numpy(), rows and rows[n].numpy())
+        for n, own in enumerate(sequence.pictures)
     )
