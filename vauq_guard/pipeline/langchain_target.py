@@ -37,11 +37,11 @@ def _as_messages(system: str | None, turns: list[Message]) -> list[Any]:
     messages: list[Any] = [SystemMessage(system)] if system else []
     unanswered: list[str] = []
     # OpenAI takes pictures only from the user, and nothing between calls and their results.
-    held_back: list[Picture] = []
+    held_back: list[Message] = []
     for turn in turns:
         is_result = turn.role == "tool" and bool(unanswered)
         if held_back and not is_result:
-            messages.append(HumanMessage(_content([*held_back, _HELD_BACK])))
+            messages.append(HumanMessage(_with_pictures_of(held_back)))
             held_back = []
         if turn.role == "assistant":
             unanswered = [
@@ -52,19 +52,28 @@ def _as_messages(system: str | None, turns: list[Message]) -> list[Any]:
                 for call, own in zip(turn.tool_calls, unanswered, strict=True)
             ]
             messages.append(AIMessage(turn.text, tool_calls=calls))
-            held_back += turn.pictures
+            held_back += [turn] * bool(turn.pictures)
         elif is_result:
             messages.append(ToolMessage(turn.text, tool_call_id=unanswered.pop(0)))
-            held_back += turn.pictures
+            held_back += [turn] * bool(turn.pictures)
         else:
             messages.append(HumanMessage(_content(turn.parts)))
-    return [*messages, HumanMessage(_content([*held_back, _HELD_BACK]))] if held_back else messages
+    return [*messages, HumanMessage(_with_pictures_of(held_back))] if held_back else messages
+
+
+def _with_pictures_of(turns: list[Message]) -> Any:
+    """The turns' text is said again where it takes that to show where each picture belongs."""
+    if len(turns) == 1 and not turns[0].offsets:
+        return _content([*turns[0].pictures, _HELD_BACK])
+    return _content([*(part for turn in turns for part in turn.parts), _HELD_BACK])
 
 
 def _content(parts: Sequence[str | Picture]) -> Any:
     if all(isinstance(part, str) for part in parts):
         return "".join(map(str, parts))
-    return [{"type": "text", "text": p} if isinstance(p, str) else _image_block(p) for p in parts]
+    # Less the line break that joined two parts, which the target puts back in its own way.
+    kept = filter(None, (p.removeprefix("\n") if isinstance(p, str) else p for p in parts))
+    return [{"type": "text", "text": p} if isinstance(p, str) else _image_block(p) for p in kept]
 
 
 def _image_block(picture: Picture) -> dict[str, str]:
