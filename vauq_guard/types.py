@@ -25,6 +25,7 @@ from vauq_guard.json_schema import Schema, checked_schema, dumps
 ImageSource = str | PathLike[str] | bytes | Image.Image
 Box = tuple[int, int, int, int]
 Action = Literal["accept", "refuse", "reobserve", "escalate"]
+EntropyKind = Literal["exact", "estimated"]
 _Picture = TypeVar("_Picture")
 
 
@@ -258,6 +259,8 @@ class Score(_Record):
     """How much the model preferred other words, where the answer was given or constrained."""
     risk: float | None = None
     """The probability that the answer is wrong, where the policy has a fitted model of it."""
+    entropy_kind: EntropyKind = "exact"
+    """Estimated where the model gives only its likeliest tokens, as a server does."""
 
 
 class FieldScore(_Record):

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from vauq_guard.images.attention import AttentionMap, heat_map
 from vauq_guard.pipeline.state import RequestState
 from vauq_guard.runner.protocol import is_finite
+from vauq_guard.scoring.vauq import in_words
 from vauq_guard.types import FieldScore, Result, SentenceScore, Step
 
 _PANEL = 360
@@ -54,9 +55,7 @@ def _step_rows(number: int, step: Step) -> list[Image.Image]:
         rows = [_text(f"Attempt {number}, draft: {draft}", 18, _INK)]
     rows += [_part_row(path, part) for path, part in list(step.fields.items())[:_MOST_PARTS]]
     if step.score:
-        shown = step.score.model_dump(exclude_defaults=True, exclude_none=True)
-        numbers = [f"{name.replace('_', ' ')} {value:.3f}" for name, value in shown.items()]
-        rows.append(_text(",  ".join(numbers), 16, _INK))
+        rows.append(_text(",  ".join(in_words(step.score)).replace("_", " "), 16, _INK))
     return [*rows, _text(step.reason, 16, _COLOURS[step.action])]
 
 
@@ -72,11 +71,11 @@ def _panels(state: RequestState, number: int) -> list[_Panel]:
     maps, last = state.drafts[number].observation.attention, state.drafts[-1]
     if number:
         crop = state.pictures[last.image_index or 0].pixels().crop(last.crop)
-        return _three_views("Crop", _fitted(crop), maps[-1])
+        return _views("Crop", _fitted(crop), maps[-1] if maps else None)
     panels = []
-    for index, (picture, own) in enumerate(zip(state.pictures, maps, strict=False)):
+    for index, picture in enumerate(state.pictures):
         pixels = picture.pixels()
-        views = _three_views(f"Picture {index + 1}", _fitted(pixels), own)
+        views = _views(f"Picture {index + 1}", _fitted(pixels), maps[index] if maps else None)
         if last.crop and last.image_index == index:
             title, plain = views[0]
             box = [edge * plain.width / pixels.width for edge in last.crop]
@@ -86,7 +85,9 @@ def _panels(state: RequestState, number: int) -> list[_Panel]:
     return panels
 
 
-def _three_views(title: str, image: Image.Image, found: AttentionMap) -> list[_Panel]:
+def _views(title: str, image: Image.Image, found: AttentionMap | None) -> list[_Panel]:
+    if found is None:
+        return [(title, image)]
     heat = heat_map(found)
     # The square root keeps a few attention sinks from hiding everything else.
     levels = Image.fromarray((255 * np.sqrt(heat / max(heat.max(), 1e-30))).astype(np.uint8))
@@ -109,8 +110,8 @@ def _fitted(image: Image.Image) -> Image.Image:
 
 
 def _panel_row(panels: list[_Panel]) -> Image.Image:
-    caption = 32
-    row = Image.new("RGB", (_WIDTH, caption + panels[0][1].height + _MARGIN // 2), "white")
+    caption, height = 32, max(image.height for _, image in panels)
+    row = Image.new("RGB", (_WIDTH, caption + height + _MARGIN // 2), "white")
     for index, (title, image) in enumerate(panels):
         left = _MARGIN + index * (_PANEL + _MARGIN)
         ImageDraw.Draw(row).text((left, 8), title, _FAINT, _font(15))

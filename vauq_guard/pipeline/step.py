@@ -134,6 +134,7 @@ def _decide_span(state: LoopState, span: Span, *, forced: bool = False) -> tuple
         settings.score.alpha,
         disagreement=disagreement(span) if forced or state.given else 0.0,
         risk=risk_of(model, span, probed) if model else None,
+        entropy_kind=span.draft.observation.entropy_kind,
     )
     return score, decide(
         settings,

@@ -87,7 +87,7 @@ class Worker:
                 )
                 failure.__cause__ = error
                 for future in self._running.values():
-                    _settle(future, failure)
+                    _settle(future, error if isinstance(error, ModelError) else failure)
             self._running = {}
 
     def _take_batch(self) -> Runner | None:

@@ -2,7 +2,7 @@
 
 from vauq_guard.policy.schema import Policy
 from vauq_guard.policy.settings import Certificate
-from vauq_guard.runner.protocol import ModelIdentity
+from vauq_guard.runner.protocol import ModelIdentity, reply_alike
 from vauq_guard.storage.digest import digest
 
 _DECIDING = {"prompt", "look", "score", "rules", "after_reobserve", "on_truncated", "decide_on"}
@@ -72,6 +72,8 @@ def why_uncertified(
         return "the policy was edited after it was calibrated"
     if model and model.weights != certificate.weights:
         return f"the certificate is for other weights, those of {certificate.model}"
+    if model and not reply_alike(model.replies, certificate.replies):
+        return f"the model behind the name {model.name} has changed since it was calibrated"
     if model and model.precision not in certificate.precisions:
         return f"the certificate was not checked in {model.precision}"
     return None

@@ -27,7 +27,7 @@ def decide(
     certified: bool = False,
 ) -> Decision:
     """Decide on an answer about a picture. Without a finite score, it is refused."""
-    if score is None or not all(math.isfinite(value) for _, value in score if value is not None):
+    if score is None or not all(math.isfinite(v) for _, v in score if isinstance(v, float)):
         return Decision("refuse", "The model gave no finite score, so no rule could apply.")
     if (truncated or cut_off) and (action := settings.on_truncated) != "score":
         limit = settings.look.max_new_tokens

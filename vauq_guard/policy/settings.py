@@ -166,9 +166,8 @@ class Rule(_Section):
 
     @property
     def bounds(self) -> Bounds:
-        pairs = {
-            f: (getattr(self, f"min_{f}"), getattr(self, f"max_{f}")) for f in Score.model_fields
-        }
+        numbers = (name for name in Score.model_fields if name != "entropy_kind")
+        pairs = {f: (getattr(self, f"min_{f}"), getattr(self, f"max_{f}")) for f in numbers}
         return {name: pair for name, pair in pairs.items() if pair != (None, None)}
 
 
@@ -189,6 +188,8 @@ class Certificate(_Section):
     revision: StrictStr | None = None
     weights: StrictStr
     """A fingerprint of the model's weights."""
+    replies: tuple[dict[StrictStr, _Fraction], ...] = ()
+    """For a model behind a server: its likely first tokens after a few fixed requests."""
     precisions: tuple[StrictStr, ...]
     pictures: _Count
     """The size of the calibration sample, which has one question for each picture."""

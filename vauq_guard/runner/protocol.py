@@ -1,8 +1,8 @@
 """What the guard asks of whatever runs the model. docs/runners.md has an example."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 import numpy as np
@@ -12,11 +12,13 @@ from vauq_guard.errors import GuardError
 from vauq_guard.images.attention import AttentionMap
 from vauq_guard.images.load import Picture
 from vauq_guard.structured_output.output_format import OutputFormat
-from vauq_guard.types import ToolCall, interleaved
+from vauq_guard.types import EntropyKind, ToolCall, interleaved
 
 Ability = Literal[
     "token_probabilities", "given_answers", "attention", "hidden_states", "constrained_output"
 ]
+
+_REPLY_TOLERANCE = 0.06  # above what batching and half precision do to a probability
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,21 @@ class Attempt:
     """Set where the attempt is the guard's own check that this thing is in the picture."""
     cropped: bool = False
     """Whether the last picture is a crop of an earlier one."""
+    tokens: tuple[object, ...] = ()
+    """Where `answer` is the runner's own: its observation's `tokens`."""
 
     @property
     def pictures(self) -> list[Picture]:
         return [picture for message in self.messages for picture in message.pictures]
+
+    def showing(self, picture: Picture) -> "Attempt":
+        """The same conversation with this picture alone, in the turn that has the last one."""
+        last = max(index for index, turn in enumerate(self.messages) if turn.pictures)
+        messages = (
+            replace(turn, pictures=(picture,) * (index == last), offsets=())
+            for index, turn in enumerate(self.messages)
+        )
+        return replace(self, messages=tuple(messages), cropped=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +116,9 @@ class Observation:
     prompt_tokens: int = 0
     hidden_states: NDArray[np.floating] | None = field(default=None, compare=False)
     """The pictures' mean feature, and then the prompt's last token in each of `hidden_layers`."""
+    entropy_kind: EntropyKind = "exact"
+    tokens: tuple[object, ...] = field(default=(), compare=False, repr=False)
+    """The answer's tokens in any form, for a runner that needs them to read it again."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +130,17 @@ class ModelIdentity:
     """Text that changes whenever the weights do. A certificate holds for one value of it."""
     precision: str
     """The dtype, such as "float32"."""
+    replies: tuple[dict[str, float], ...] = field(default=(), hash=False)
+    """Where the weights cannot be read: the likely first tokens after a few fixed requests."""
+
+
+def reply_alike(ours: Sequence[Mapping[str, float]], theirs: Sequence[Mapping[str, float]]) -> bool:
+    """Whether two models' `replies` differ by no more than one model's do."""
+    return len(ours) == len(theirs) and all(
+        abs(a.get(token, 0) - b.get(token, 0)) <= _REPLY_TOLERANCE
+        for a, b in zip(ours, theirs, strict=True)
+        for token in {*a, *b}
+    )
 
 
 class Runner(Protocol):

@@ -6,14 +6,17 @@ from vauq_guard.scoring.draft import Span
 from vauq_guard.types import Score
 
 
-def vauq_score(
-    entropy: float, masked_entropy: float | None, alpha: float, **more: float | None
-) -> Score:
+def vauq_score(entropy: float, masked_entropy: float | None, alpha: float, **more: object) -> Score:
     """With no masked pass it is plain entropy, and a guard then allows only an alpha of 0."""
     information = None if masked_entropy is None else masked_entropy - entropy
     vauq = entropy if information is None else entropy - alpha * information
     values = {"vauq": vauq, "entropy": entropy, "masked_entropy": masked_entropy}
     return Score.model_validate({**values, "image_information": information, **more})
+
+
+def in_words(score: Score) -> list[str]:
+    shown = score.model_dump(exclude_defaults=True, exclude_none=True).items()
+    return [f"{name} {own if isinstance(own, str) else f'{own:.3f}'}" for name, own in shown]
 
 
 def disagreement(span: Span) -> float:

@@ -159,6 +159,7 @@ def _certificate(
         model=model.name,
         revision=model.revision,
         weights=model.weights,
+        replies=model.replies,
         precisions=tuple(dict.fromkeys(dtypes)),
         pictures=len(finding.sample),
         accepted=finding.proof.accepted,

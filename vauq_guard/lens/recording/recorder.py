@@ -23,7 +23,7 @@ from vauq_guard.lens.suites import Suite, read_suite
 from vauq_guard.lens.suites.items import Item
 from vauq_guard.policy.certificate import routes_digest
 from vauq_guard.policy.schema import Policy
-from vauq_guard.runner.protocol import ModelIdentity, Runner
+from vauq_guard.runner.protocol import ModelIdentity, Runner, reply_alike
 from vauq_guard.storage.journal import Journal, Line
 
 # A group of this many answers, of which at most this fraction is right, is suspect.
@@ -58,7 +58,8 @@ class Observer:
 
     def __call__(self, runner: Runner, items: Sequence[Item]) -> list[Entry]:
         own, wanted = runner.identity, self.header.model
-        if (own.weights, own.precision) != (wanted.weights, wanted.precision):
+        is_same = (own.weights, own.precision) == (wanted.weights, wanted.precision)
+        if not (is_same and reply_alike(own.replies, wanted.replies)):
             raise ModelError(
                 f"One worker loaded the weights {own.weights} in {own.precision}, and another "
                 f"{wanted.weights} in {wanted.precision}. Give all the same model, and set --dtype."
@@ -107,7 +108,8 @@ class Recorder:
         if not path.exists() or not path.stat().st_size:
             return
         earlier = Trace.open(path)
-        if _setup(earlier.header) != _setup(self._header):
+        is_same = reply_alike(earlier.header.model.replies, self._header.model.replies)
+        if not is_same or _setup(earlier.header) != _setup(self._header):
             raise InputError(
                 f"{path} was recorded with another model, precision or policy. "
                 "Choose another output, or remove this one."

@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -27,7 +27,7 @@ from vauq_guard.policy.schema import Policy
 from vauq_guard.runner.protocol import Mask, ModelIdentity, Observation, TokenScores, is_finite
 from vauq_guard.scoring.draft import Draft, Sentence, is_empty
 from vauq_guard.scoring.signals import SIGNALS, signal_value
-from vauq_guard.types import Box
+from vauq_guard.types import Box, EntropyKind
 
 VERSION = 1
 _DECIMALS = 5
@@ -61,6 +61,7 @@ class RecordedAttempt(_Stored):
     """Each row of the hidden states, in little-endian float16."""
     signals: dict[str, float] = {}
     """Of the whole answer, under the first mask."""
+    entropy_kind: EntropyKind = "exact"
     grade: Grade | None = None
 
     @model_validator(mode="after")
@@ -101,6 +102,7 @@ class RecordedAttempt(_Stored):
                 for name, value in signals.items()
                 if value is not None and math.isfinite(value)
             },
+            entropy_kind=found.entropy_kind,
         )
 
     @property
@@ -119,8 +121,9 @@ class RecordedAttempt(_Stored):
         states = (
             np.stack([np.frombuffer(row, "<f2") for row in self.hidden]) if self.hidden else None
         )
+        found = Observation(self.answer, self.truncated, plain, masked, hidden_states=states)
         return Draft(
-            Observation(self.answer, self.truncated, plain, masked, hidden_states=states),
+            replace(found, entropy_kind=self.entropy_kind),
             tuple(
                 Sentence(0, len(self.answer), range(*span), presence)
                 for span, presence in zip(spans, self.claims or [None] * len(spans), strict=False)
