@@ -8,7 +8,14 @@ import numpy as np
 
 from vauq_guard.errors import GuardError, InputError, ModelError, suggest
 from vauq_guard.runner.prompting import with_instructions, without_tool_roles
-from vauq_guard.runner.protocol import Ability, Attempt, ModelIdentity, Observation, Runner
+from vauq_guard.runner.protocol import (
+    Ability,
+    Attempt,
+    ModelIdentity,
+    Observation,
+    Runner,
+    is_finite,
+)
 from vauq_guard.structured_output.output_format import OutputFormat, calls_as_text
 
 _ROUNDING = 1e-3
@@ -38,9 +45,9 @@ def observe(
         index: outcome
         for index, (attempt, outcome) in enumerate(zip(attempts, outcomes, strict=True))
         if isinstance(outcome, Observation) and attempt.pictures and attempt.masks
-        if outcome.answer.strip()
+        if outcome.answer.strip() and is_finite(outcome)
     }
-    blanks = [_without_pictures(asked[index], own.answer) for index, own in answered.items()]
+    blanks = [_without_pictures(asked[index], own) for index, own in answered.items()]
     for index, blank in zip(answered, _checked_call(runner, blanks, checkpoint), strict=True):
         outcomes[index] = _with_blank_pass(answered[index], blank, len(attempts[index].masks))
     return outcomes
@@ -72,11 +79,10 @@ def _normalised(outcome: Observation | GuardError) -> Observation | GuardError:
     return replace(outcome, hidden_states=(states / scale).astype(np.float16))
 
 
-def _without_pictures(attempt: Attempt, answer: str) -> Attempt:
+def _without_pictures(attempt: Attempt, first: Observation) -> Attempt:
     messages = tuple(replace(message, pictures=()) for message in attempt.messages)
-    return replace(
-        attempt, messages=messages, answer=answer, stop=(), hidden_layers=(), cropped=False
-    )
+    blank = replace(attempt, messages=messages, stop=(), hidden_layers=(), cropped=False)
+    return replace(blank, answer=first.answer, tokens=first.tokens)
 
 
 def _with_blank_pass(

@@ -1,0 +1,1 @@
+"""A model behind OpenAI's chat completions. Nothing here imports torch."""

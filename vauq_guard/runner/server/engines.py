@@ -1,0 +1,76 @@
+"""Which program the server is, and what it tells of its model."""
+
+from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
+from typing import Any, Literal
+
+from vauq_guard.runner.server.connection import Connection, Json
+
+EngineName = Literal["Ollama", "llama.cpp", "vLLM", "server"]
+
+_OWNERS: dict[str, EngineName] = {"llamacpp": "llama.cpp", "vllm": "vLLM"}
+_TEMPLATE_NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
+NO_THINKING: dict[EngineName, Json] = {
+    "Ollama": {"reasoning_effort": "none"},
+    "llama.cpp": _TEMPLATE_NO_THINKING,
+    "vLLM": _TEMPLATE_NO_THINKING,
+    "server": {},
+}
+
+
+@dataclass(frozen=True)
+class Served:
+    """Two are equal where the server describes the model alike."""
+
+    engine: EngineName
+    facts: object
+    """All that is told of the weights, adapters and chat template."""
+    revision: str = field(compare=False)
+    architecture: str = field(default="unknown", compare=False)
+    precision: str = field(default="unknown", compare=False)
+    names: tuple[str, ...] = field(default=(), compare=False)
+    """Of all the server's models."""
+
+
+async def describe(connection: Connection, model: str) -> Served:
+    root, cards = connection.endpoint.root, _listed(await connection.get("/models"), "data")
+    names = tuple(str(card.get("id")) for card in cards)
+    # llama.cpp answers with its one model to any name.
+    card = next((own for own in cards if own.get("id") == model), cards[0] if cards else {})
+    engine = _OWNERS.get(str(card.get("owned_by")), "server")
+    if engine == "vLLM":
+        source = card.get("root")
+        return Served(engine, [source, card.get("parent")], str(source), names=names)
+    if engine == "llama.cpp":
+        meta, props = _object(card.get("meta")), _object(await connection.get(f"{root}/props"))
+        file = PureWindowsPath(str(props.get("model_path", model))).name
+        weights = [meta.get(key) for key in ("n_params", "size", "ftype", "n_vocab")]
+        adapters = await connection.get(f"{root}/lora-adapters")
+        facts = [file, weights, props.get("chat_template"), adapters]
+        return Served(engine, facts, file, precision=str(meta.get("ftype", "unknown")), names=names)
+    if tag := _named(await connection.get(f"{root}/api/tags"), model):
+        details, digest = _object(tag.get("details")), str(tag.get("digest"))
+        family, bits = (str(details.get(k, "unknown")) for k in ("family", "quantization_level"))
+        return Served("Ollama", digest, digest, family, bits, names)
+    return Served("server", model, model, names=names)
+
+
+async def ollama_context(connection: Connection, model: str) -> int | None:
+    """How many tokens a loaded model has room for."""
+    loaded = _named(await connection.get(f"{connection.endpoint.root}/api/ps"), model)
+    return length if isinstance(length := loaded.get("context_length"), int) else None
+
+
+def _named(listing: object, model: str) -> Json:
+    names = (model.casefold(), f"{model.casefold()}:latest")
+    entries = _listed(listing, "models")
+    return next((own for own in entries if str(own.get("name")).casefold() in names), {})
+
+
+def _listed(reply: object, key: str) -> list[Json]:
+    entries = _object(reply).get(key)
+    return list(map(_object, entries)) if isinstance(entries, list) else []
+
+
+def _object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
