@@ -10,10 +10,10 @@ import typer
 from vauq_guard.cli import options
 from vauq_guard.cli.terminal import check_output, show, write_file
 from vauq_guard.errors import InputError
-from vauq_guard.guard import Guard
 from vauq_guard.images.sources import Sources
 from vauq_guard.pipeline.state import task_for
 from vauq_guard.policy.schema import Policy
+from vauq_guard.scoring.vauq import in_words
 from vauq_guard.types import Request, Result
 
 _PICTURE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
@@ -34,6 +34,8 @@ def ask(
     ] = None,
     device: options.Device = "auto",
     dtype: options.Dtype = "auto",
+    server: options.Server = None,
+    server_timeout: options.ServerTimeout = options.SERVER_TIMEOUT,
     escalate_to: options.EscalateTo = None,
     allow_urls: options.AllowUrls = False,
     allow_private_urls: options.AllowPrivateUrls = False,
@@ -51,7 +53,8 @@ def ask(
         check_output(explain, image)
 
     target = options.imported(escalate_to)
-    guard = Guard.from_pretrained(model, rules, device=device, dtype=dtype, escalate_to=target)
+    source = options.ModelSource(model, device, dtype, server, server_timeout)
+    guard = source.guard(rules, escalate_to=target)
     result, picture = guard.explain(request) if explain else (guard.ask(request), None)
     show(json.dumps(result.model_dump(mode="json"), indent=2) if as_json else _summary(result))
     if explain and picture:
@@ -68,8 +71,7 @@ def _summary(result: Result) -> str:
     if result.group:
         lines.append(f"group:     {result.group}")
     if result.score:
-        numbers = result.score.model_dump(exclude_defaults=True, exclude_none=True).items()
-        lines.append("score:     " + ", ".join(f"{name} {value:.3f}" for name, value in numbers))
+        lines.append("score:     " + ", ".join(in_words(result.score)))
     if crop := result.steps[-1].crop:
         lines.append(f"crop:      {crop}")
     promise = f"yes, at most {result.max_error * 100:g}% wrong" if result.max_error else "no"

@@ -3,15 +3,29 @@
 import importlib
 import os
 import sys
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Unpack
 
 import typer
 
+from vauq_guard import limits
+from vauq_guard.adapters.arguments import GuardOptions
 from vauq_guard.errors import InputError
+from vauq_guard.guard import Guard
+from vauq_guard.policy.schema import Policy
+from vauq_guard.runner.protocol import Runner
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
+SERVER_TIMEOUT = limits.SERVER_TIMEOUT_SECONDS
 
-Model = Annotated[str, typer.Option(help="A hub name or a folder.")]
+Model = Annotated[str, typer.Option(help="A hub name or a folder, or the name on --server.")]
+Server = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", help="Where Ollama, llama.cpp or vLLM serves it. Key: $VAUQ_SERVER_API_KEY."
+    ),
+]
+ServerTimeout = Annotated[float, typer.Option(help="Seconds to wait for each of its replies.")]
 PolicyName = Annotated[
     str | None, typer.Option(help="A YAML file or a preset's name. Default: the model's preset.")
 ]
@@ -30,6 +44,47 @@ Actors = Annotated[
     int | None,
     typer.Option(min=1, help="With --ray: how many models. Default: one a GPU, or one a node."),
 ]
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """Where a command's model comes from. It can be sent to another process."""
+
+    model: str
+    device: str
+    dtype: str
+    server: str | None
+    timeout: float
+
+    def __post_init__(self) -> None:
+        if self.server is not None and (self.device, self.dtype) != ("auto", "auto"):
+            raise InputError("With --server, the server chooses the device and the dtype.")
+
+    @property
+    def name(self) -> str:
+        """Without the server's address, which may change while the model stays."""
+        return self.model if self.server is None else f"{self.model} on a server"
+
+    @property
+    def actor_device(self) -> str:
+        return self.device if self.server is None else "cpu"
+
+    def guard(self, policy: Policy | None, **options: Unpack[GuardOptions]) -> Guard:
+        if self.server is None:
+            device, dtype = self.device, self.dtype
+            return Guard.from_pretrained(self.model, policy, device=device, dtype=dtype, **options)
+        return Guard.from_server(
+            self.server, self.model, policy, api_key=_server_key(), timeout=self.timeout, **options
+        )
+
+    def server_runner(self) -> Runner:
+        from vauq_guard.runner.server.runner import ServerRunner
+
+        return ServerRunner(str(self.server), self.model, _server_key(), self.timeout)
+
+
+def _server_key() -> str | None:
+    return os.environ.get("VAUQ_SERVER_API_KEY") or None
 
 
 def imported(reference: str | None) -> object:

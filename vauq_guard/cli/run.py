@@ -33,6 +33,8 @@ def run(
     ] = False,
     device: options.Device = "auto",
     dtype: options.Dtype = "auto",
+    server: options.Server = None,
+    server_timeout: options.ServerTimeout = options.SERVER_TIMEOUT,
     escalate_to: options.EscalateTo = None,
     allow_urls: options.AllowUrls = False,
     allow_private_urls: options.AllowPrivateUrls = False,
@@ -45,9 +47,10 @@ def run(
         raise InputError(f"{requests} has no requests.")
     rules = None if policy is None else Policy.load(policy)
     check_output(output, requests, policy)
-    origins = origins_of(lines, requests.parent, model, rules)
+    source = options.ModelSource(model, device, dtype, server, server_timeout)
+    origins = origins_of(lines, requests.parent, source.name, rules)
     urls = {"allow_urls": allow_urls, "allow_private_urls": allow_private_urls}
-    load = partial(_load_guard, model, rules, escalate_to, device=device, dtype=dtype, **urls)
+    load = partial(_load_guard, source, rules, escalate_to, **urls)
 
     with open_journal(output) as journal:
         written = results_to_keep(journal, origins, drafts=drafts, has_target=bool(escalate_to))
@@ -56,7 +59,7 @@ def run(
         written += [_error_line(w, w.request) for w in waiting if isinstance(w.request, InputError)]
         ready = [(w, w.request, origins[w.id]) for w in waiting if isinstance(w.request, Request)]
         if ready:
-            with open_host(load, device, ray, actors) as host:
+            with open_host(load, source.actor_device, ray, actors) as host:
                 size = host.inspect(lambda guard: guard.batch_size)
                 journal.replace(written)  # only now, so that a model that fails to load costs none
                 batches = batches_by_picture(ready, lambda item: item[0].pictures, size)
@@ -71,8 +74,10 @@ def run(
     _summarise(written, output, escalate_to)
 
 
-def _load_guard(model: str, policy: Policy | None, target: str | None, **more: Any) -> Guard:
-    return Guard.from_pretrained(model, policy, escalate_to=options.imported(target), **more)
+def _load_guard(
+    source: options.ModelSource, policy: Policy | None, target: str | None, **more: Any
+) -> Guard:
+    return source.guard(policy, escalate_to=options.imported(target), **more)
 
 
 def _answer(guard: Guard, batch: list[_Ready], drafts: bool) -> list[Line]:

@@ -20,11 +20,12 @@ def calibrated_preset(model: ModelIdentity) -> Policy | None:
 def default_policy(model: ModelIdentity) -> Policy:
     if preset := calibrated_preset(model):
         return preset
+    server = " --server URL" if model.replies else ""
     warnings.warn(
         f"No preset is calibrated for {model.name}, so the uncalibrated 'balanced' applies. "
         f"To calibrate on your own pictures, run `vauq-guard record SUITE -o trace.jsonl --model "
-        f"{model.name}` and `vauq-guard calibrate trace.jsonl --max-error 0.1 -o policy.yaml`. "
-        "Pass policy='balanced' to silence this.",
+        f"{model.name}{server}` and `vauq-guard calibrate trace.jsonl --max-error 0.1 -o "
+        "policy.yaml`. Pass policy='balanced' to silence this.",
         stacklevel=4,
     )
     return Policy.load("balanced")
