@@ -17,6 +17,7 @@ from PIL import Image
 from vauq_guard import limits
 from vauq_guard.adapters.arguments import (
     Answer,
+    AnsweredRequest,
     GuardOptions,
     History,
     Images,
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
 
 _UNCHANGED: Any = object()
+_OTHER_MODEL = "another model"
 
 
 class Guard:
@@ -228,13 +230,11 @@ class Guard:
             return score
         raise ModelError("The model gave no finite score. Try dtype='float32'.")
 
-    def check(self, request: Item, answer: Answer, *, author: str = "another model") -> Result:
-        """Decide on another model's text, tool calls or message. It is never certified."""
+    def check(self, request: Item, answer: Answer, *, author: str = _OTHER_MODEL) -> Result:
+        """Decide on another model's text, tool calls or message."""
         return self._conclude(self._run(self._open_given(request, answer, author)))
 
-    async def acheck(
-        self, request: Item, answer: Answer, *, author: str = "another model"
-    ) -> Result:
+    async def acheck(self, request: Item, answer: Answer, *, author: str = _OTHER_MODEL) -> Result:
         return (await self._arun(lambda: self._open_given(request, answer, author)))[1]
 
     def explain(
@@ -266,25 +266,30 @@ class Guard:
         self.close()
 
     def _open(
-        self, request: Request, read: Callable[[ImageSource, int], Picture] | None = None
+        self,
+        request: Request,
+        read: Callable[[ImageSource, int], Picture] | None = None,
+        given: GivenAnswer | None = None,
     ) -> RequestState:
+        if isinstance(request, AnsweredRequest):
+            return self._open_given(request.without_answer(), request.given, _OTHER_MODEL)
         # Reading a PIL image decodes it, so these are counted first.
         groups = (request.images, *(t.images for t in (*request.history, *request.tool_turns)))
         check_request_pixels(
             own for group in groups for own in group if isinstance(own, Image.Image)
         )
-        return RequestState.open(request, self._policy, self._model, read or self._sources.read)
+        return RequestState.open(
+            request, self._policy, self._model, read or self._sources.read, given
+        )
 
     def _open_given(self, request: Item, answer: Answer, author: str | None) -> RequestState:
         if "given_answers" not in self._abilities:
             raise InputError("Scoring a given answer needs a runner with 'given_answers'.")
         reply = reply_from(answer)
-        state = self._open(request_from_item(request))
-        if not (isinstance(reply.answer, str) or state.request.tools):
+        asked = request_from_item(request)
+        if not (isinstance(reply.answer, str) or asked.tools):
             raise InputError("To check tool calls, give the request its tools.")
-        state.given = GivenAnswer(reply.answer, author, reply.cut_off)
-        state.why_uncertified = "the policy was not calibrated on another model's answers"
-        return state
+        return self._open(asked, given=GivenAnswer(reply.answer, author, reply.cut_off))
 
     async def _arun(self, open_state: Callable[[], RequestState]) -> tuple[RequestState, Result]:
         state = await asyncio.wrap_future(in_background(open_state))

@@ -19,6 +19,7 @@ from vauq_guard.runner.protocol import (
     first_stop,
 )
 from vauq_guard.storage.digest import digest
+from vauq_guard.structured_output.fields import Value, values_in
 from vauq_guard.structured_output.output_format import MalformedError, calls_as_text
 from vauq_guard.types import ToolCall
 
@@ -41,6 +42,8 @@ class Prompt:
     tools: tuple[str, ...]
     given: str | None
     """The answer that is being checked, which then takes the place of the reply's."""
+    field: str | None = None
+    """The path of the field that a second look asks for."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class ScriptedRunner:
 
     The script is a list, or a function of a `Prompt`. An exception in it is the model's failure.
     The guard's own checks for a thing take no line: each is in the picture, unless it is `absent`.
+    A second look at JSON takes one line for each doubtful field, or one that holds them all.
     """
 
     abilities: Collection[Ability] = get_args(Ability)
@@ -91,15 +95,18 @@ class ScriptedRunner:
         self, batch: Sequence[Attempt], checkpoint: Callable[[], None]
     ) -> list[Observation | GuardError]:
         outcomes: list[Observation | GuardError] = []
-        for attempt in batch:
+        line: _Line = ""
+        for earlier, attempt in zip([None, *batch], batch, strict=False):
             checkpoint()
             if attempt.presence_of is not None:
                 doubt = _SURE_BITS * (attempt.presence_of in self._absent)
                 outcomes.append(Observation("Yes", False, TokenScores((0.0,), (doubt,))))
                 continue
-            self.prompts.append(prompt := _prompt(attempt))
             try:
-                if isinstance(line := self._answer(prompt), Exception):
+                if not _shares_line(earlier, attempt, line):
+                    self.prompts.append(prompt := _prompt(attempt))
+                    line = self._answer(prompt)
+                if isinstance(line, Exception):
                     raise line
                 outcomes.append(
                     _observed(attempt, line if isinstance(line, Reply) else Reply(line))
@@ -119,7 +126,18 @@ def _prompt(attempt: Attempt) -> Prompt:
         second_look=attempt.cropped,
         tools=tuple(tool.name for tool in attempt.output_format.tools),
         given=_as_text(attempt.answer) if attempt.answer is not None else None,
+        field=attempt.field_path,
     )
+
+
+def _shares_line(earlier: Attempt | None, attempt: Attempt, line: _Line) -> bool:
+    """The crops of one field do, and the fields of one answer where the line is a whole one."""
+    if not (earlier and earlier.field_path and attempt.field_path):
+        return False
+    answer = line.answer if isinstance(line, Reply) else line
+    if isinstance(answer, Exception) or earlier.field_path == attempt.field_path:
+        return True
+    return attempt.field_path in {own.path for own in _values(attempt, _as_text(answer))}
 
 
 def _as_text(answer: _Answer) -> str:
@@ -139,7 +157,7 @@ def _observed(attempt: Attempt, reply: Reply) -> Observation:
     is_prose = (
         attempt.answer is None
         and attempt.output_format.allows_text
-        and not attempt.output_format.tools
+        and not (attempt.output_format.tools or attempt.field_path)
     )
     too_long = is_prose and len(ends) > attempt.max_new_tokens
     if too_long:
@@ -173,17 +191,25 @@ def _observed(attempt: Attempt, reply: Reply) -> Observation:
     )
 
 
+def _values(attempt: Attempt, text: str) -> Sequence[Value]:
+    if not attempt.field_path:
+        return attempt.output_format.read(text).values
+    is_call = attempt.field_path.startswith("[0].arguments")
+    try:
+        return list(values_in(text, 0, None, (0,) if is_call else ()))
+    except ValueError:
+        return []
+
+
 def _field_spans(
     attempt: Attempt, text: str, entropies: Mapping[str, float]
 ) -> list[tuple[int, int, float]]:
     try:
-        values = (
-            {value.path: value for value in attempt.output_format.read(text).values}
-            if entropies
-            else {}
-        )
+        values = {value.path: value for value in _values(attempt, text)} if entropies else {}
     except MalformedError:
         return []
+    if (path := attempt.field_path) and path not in values:  # the value stands alone
+        return [(0, len(text), entropies[path])] if path in entropies else []
     if unknown := entropies.keys() - values.keys():
         raise InputError(f"The reply has no field '{min(unknown)}'. It has {sorted(values)}.")
     return [(values[path].start, values[path].end, own) for path, own in entropies.items()]

@@ -206,7 +206,8 @@ class Request(_Input):
             raise ValueError(f"it has {pictures} pictures, and the limit is {limits.MAX_PICTURES}")
         # A picture alone can be the reply to what was said before.
         said = [self.system or "", *(turn.text for turn in self.history)] * bool(self.images)
-        if not any(text.strip() for text in (self.question, *said)):
+        asks_for_fields = self.images and (self.output_schema or self.tools)
+        if not (asks_for_fields or any(text.strip() for text in (self.question, *said))):
             raise ValueError("the question is empty")
         data = [*self.tools, *(call for turn in turns for call in turn.tool_calls)]
         check_text(
@@ -269,6 +270,12 @@ class FieldScore(_Record):
     score: Score
     action: Action
     value: Any = Field(None, repr=False)
+    reason: str = ""
+    certified: bool = False
+    max_error: float | None = None
+    """Where it is certified: at most this fraction of the field's accepted values is wrong."""
+    crop: Box | None = None
+    """The window that it was read from, where it had a second look."""
 
 
 class SentenceScore(_Record):

@@ -20,6 +20,17 @@ Answer: TypeAlias = "str | Sequence[ToolCall] | AIMessage"
 Item = Request | tuple[Images, str]
 
 
+class AnsweredRequest(Request):
+    """A request of a file, with another model's answer to check."""
+
+    given: str | tuple[ToolCall, ...]
+
+    def without_answer(self) -> Request:
+        return Request.model_construct(
+            **{name: getattr(self, name) for name in Request.model_fields}
+        )
+
+
 class GuardOptions(TypedDict, total=False):
     escalate_to: object
     """A function of a Request, another Guard, or a LangChain Runnable."""

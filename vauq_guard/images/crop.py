@@ -33,7 +33,7 @@ def crop_window(found: AttentionMap, size: tuple[int, int], strip_height: float)
 
 def _peak(found: AttentionMap) -> tuple[float, float]:
     """The centre of attention within the 3 by 3 tokens that hold the most of it."""
-    heat = heat_map(_without_corner_sinks(found))
+    heat = heat_map(without_corner_sinks(found))
     token_sizes = (found.cells[:, 2:] - found.cells[:, :2]).min(axis=0)
     edges, totals, spans = np.arange(RASTER + 1), heat, []
     for axis, fraction in enumerate(token_sizes[::-1]):
@@ -49,7 +49,7 @@ def _peak(found: AttentionMap) -> tuple[float, float]:
     return float(x), float(np.average(centres[rows], weights=near.sum(axis=1)))
 
 
-def _without_corner_sinks(found: AttentionMap) -> AttentionMap:
+def without_corner_sinks(found: AttentionMap) -> AttentionMap:
     """The corner tokens draw attention whatever the question is."""
     starts, ends = found.cells[:, :2], found.cells[:, 2:]
     corners = ((starts == starts.min(axis=0)) | (ends == ends.max(axis=0))).all(axis=1)

@@ -66,6 +66,15 @@ def _part_row(words: str, part: FieldScore | SentenceScore) -> Image.Image:
 
 def _panels(state: RequestState, number: int) -> list[_Panel]:
     """The first attempt shows every picture. The second shows the crop alone."""
+    if number and state.readings:
+        read = {p: own.draft for p, own in state.readings.items() if state.steps[1].fields[p].crop}
+        return [
+            (
+                f"Crop for {path}",
+                _fitted(state.pictures[own.image_index or 0].pixels().crop(own.crop)),
+            )
+            for path, own in list(read.items())[:_MOST_PARTS]
+        ]
     if number >= len(state.drafts) or not is_finite(state.drafts[number].observation):
         return []
     maps, last = state.drafts[number].observation.attention, state.drafts[-1]

@@ -3,19 +3,22 @@
 Serving and recording pass it a live model (`model_calls.py`), and replay passes it a trace.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from vauq_guard.errors import GuardError
+from vauq_guard.pipeline.field_step import step_after_readings
 from vauq_guard.pipeline.state import LoopState
 from vauq_guard.pipeline.step import step_for, step_without_model
-from vauq_guard.scoring.draft import Draft
+from vauq_guard.scoring.draft import Draft, Reading
 
 _State = TypeVar("_State", bound=LoopState)
+Answered = Draft | Mapping[str, Reading] | GuardError
+"""The second attempt at JSON is a reading of each doubtful field."""
 
 
 def run_loop(
-    states: Sequence[_State], answer: Callable[[list[_State]], Sequence[Draft | GuardError]]
+    states: Sequence[_State], answer: Callable[[list[_State]], Sequence[Answered]]
 ) -> Iterator[tuple[_State, GuardError | None]]:
     """Fill in each request's steps. A request is yielded as soon as it needs the model no more."""
     waiting = []
@@ -30,6 +33,11 @@ def run_loop(
         for state, draft in answered:
             if isinstance(draft, GuardError):
                 yield state, draft
+                continue
+            if not isinstance(draft, Draft):
+                state.steps.append(step_after_readings(state, draft))
+                state.readings = draft
+                yield state, None
                 continue
             if not state.steps:
                 state.assign_group(draft)

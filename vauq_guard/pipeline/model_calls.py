@@ -9,6 +9,8 @@ from vauq_guard.errors import GuardError
 from vauq_guard.images.crop import crop_window, most_attended
 from vauq_guard.images.detail import detail_of
 from vauq_guard.images.load import Picture
+from vauq_guard.pipeline.field_reading import field_attempts, readings_of
+from vauq_guard.pipeline.loop import Answered
 from vauq_guard.pipeline.presence import least_presence, presence_checks
 from vauq_guard.pipeline.state import RequestState
 from vauq_guard.runner.abilities import observe
@@ -26,7 +28,22 @@ _Outcomes = list[Observation | GuardError]
 
 def ask_model(
     runner: Runner, checkpoint: Callable[[], None], states: Sequence[RequestState]
-) -> list[Draft | GuardError]:
+) -> list[Answered]:
+    by_field = [state for state in states if state.steps and state.steps[0].fields]
+    whole = [state for state in states if state not in by_field]
+    answered = dict(zip(whole, _write_drafts(runner, checkpoint, whole), strict=True))
+    for state in by_field:  # a batch each, since an answer can have dozens of fields
+        attempts = field_attempts(state, attempt_for(state))
+        outcomes = observe(runner, [own.attempt for own in attempts], checkpoint)
+        observed = [own for own in outcomes if isinstance(own, Observation)]
+        error = next((own for own in outcomes if isinstance(own, GuardError)), None)
+        answered[state] = error or readings_of(state, attempts, observed)
+    return [answered[state] for state in states]
+
+
+def _write_drafts(
+    runner: Runner, checkpoint: Callable[[], None], states: Sequence[RequestState]
+) -> list[Answered]:
     """Each stage is one batch, and most requests need only the first."""
 
     def run(attempts: Mapping[RequestState, list[Attempt]]) -> dict[RequestState, _Outcomes]:
@@ -142,12 +159,15 @@ def _cut_crop(state: RequestState) -> _Crop:
 def _draft(
     observation: Observation, crop: _Crop | None, state: RequestState, checks: _Outcomes
 ) -> Draft:
+    forced = bool(state.given)
     if crop:
-        return replace(Draft.of(observation, *crop[:2]), premise=state.drafts[0].premise)
+        premise = state.drafts[0].premise
+        return replace(Draft.of(observation, *crop[:2]), premise=premise, forced=forced)
     attended = observation.attention and is_finite(observation)
     is_probed = observation.hidden_states is not None
     return replace(
         Draft.of(observation, most_attended(observation.attention) if attended else None),
         premise=least_presence(checks) if state.checks_premise else None,
         detail=min(map(detail_of, state.pictures)) if is_probed else None,
+        forced=forced,
     )

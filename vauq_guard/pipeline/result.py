@@ -8,7 +8,13 @@ import structlog
 from vauq_guard.pipeline.escalation import Escalation
 from vauq_guard.pipeline.redaction import edited_answer
 from vauq_guard.pipeline.state import RequestState
+from vauq_guard.policy.request_kind import PLAIN
+from vauq_guard.policy.settings import WHOLE
 from vauq_guard.types import FieldScore, Result, Step, ToolCall
+
+_HOW_TO_CERTIFY = (
+    "To certify it, label requests of this kind, and run `vauq-guard record` and `calibrate`."
+)
 
 
 def result_of(state: RequestState, model: str, escalation: Escalation | None) -> Result:
@@ -25,15 +31,18 @@ def result_of(state: RequestState, model: str, escalation: Escalation | None) ->
         answered_by = (given and given.author) or model
         if last.edited and state.settings.claims:
             answer, sentences = edited_answer(last, state.settings.claims)
-    certificate = state.settings.certificate
+    certificate = (state.settings.for_field(WHOLE) if last.fields else state.settings).certificate
     why_not = state.why_uncertified or ("its sentences were edited" if last.edited else None)
     unfamiliar = bool(state.assessment and state.assessment.unfamiliar)
     expected = (certificate or given or state.probe) and (
         last.action == "accept" or state.settings.require_certified
     )
-    if why_not and (expected or unfamiliar):
+    if why_not and state.kind != PLAIN and state.has_picture:
+        reason += f" It is uncertified: {why_not}. {_HOW_TO_CERTIFY}"
+    elif why_not and (expected or unfamiliar):
         reason += f" It is uncertified: {why_not}."
     covering = certificate if last.action == "accept" and not why_not else None
+    observed, readings = [d.observation for d in state.drafts], (state.readings or {}).values()
     _log_decisions(state, model, escalation)
     return Result.model_validate(
         {
@@ -52,19 +61,24 @@ def result_of(state: RequestState, model: str, escalation: Escalation | None) ->
             "tool_calls": calls,
             "fields": _shown_fields(last) if answer is None or not escalation else {},
             "sentences": sentences if answer is None or not escalation else (),
-            "input_tokens": sum(d.observation.prompt_tokens for d in state.drafts),
-            "output_tokens": sum(len(d.observation.plain.entropies) for d in state.drafts),
+            "input_tokens": sum(own.prompt_tokens for own in observed)
+            + sum(own.input_tokens for own in readings),
+            "output_tokens": sum(len(own.plain.entropies) for own in observed)
+            + sum(own.output_tokens for own in readings),
         }
     )
 
 
 def _shown_fields(step: Step) -> dict[str, FieldScore]:
     """A receipt's date is of use without its total. Half of a tool call is not."""
-    hidden = step.without_drafts().fields
-    return {
-        path: own if own.action == "accept" and not step.tool_calls else hidden[path]
-        for path, own in step.fields.items()
-    }
+    fields = dict(step.without_drafts().fields)
+    for path, own in step.fields.items():
+        if own.action == "accept" and step.tool_calls and step.action != "accept":
+            reason = "Its call was not accepted."
+            fields[path] = FieldScore(score=own.score, action=step.action, reason=reason)
+        elif own.action == "accept":
+            fields[path] = own
+    return fields
 
 
 def _log_decisions(state: RequestState, model: str, escalation: Escalation | None) -> None:

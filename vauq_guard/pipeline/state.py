@@ -1,6 +1,6 @@
 """One request on its way through the loop."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
@@ -8,12 +8,14 @@ from typing import Self
 from vauq_guard.images.budget import check_request_pixels
 from vauq_guard.images.load import Picture
 from vauq_guard.policy.certificate import why_uncertified
-from vauq_guard.policy.schema import Policy, probe_for
-from vauq_guard.policy.settings import Settings
+from vauq_guard.policy.request_kind import PLAIN, RequestKind
+from vauq_guard.policy.schema import Policy, probe_for, routed_task, why_misrouted
+from vauq_guard.policy.settings import WHOLE, Settings
 from vauq_guard.runner.protocol import Mask, Message, ModelIdentity
-from vauq_guard.scoring.draft import Draft
-from vauq_guard.scoring.groups import Assessment, assess
+from vauq_guard.scoring.draft import Draft, Reading
+from vauq_guard.scoring.groups import Assessment, assess, group_of_given
 from vauq_guard.scoring.probe import Probe
+from vauq_guard.structured_output.fields import Value
 from vauq_guard.structured_output.output_format import (
     Contents,
     MalformedError,
@@ -47,8 +49,11 @@ class LoopState:
 
     settings: Settings
     """From the first draft on, with its group's own values."""
-    why_group_uncertified: Callable[[str | None], str | None]
-    why_uncertified: str | None = None
+    why_unit_uncertified: Callable[[str | None, str | None, RequestKind], str | None]
+    """Of a group or a field, for a kind of request."""
+    kind: RequestKind = PLAIN
+    misrouted: str | None = None
+    why_uncertified: str | None = "no answer was scored"
     """Why no certificate covers an accepted answer, or None where one does."""
     probe: Probe | None = None
     assessment: Assessment | None = None
@@ -63,7 +68,9 @@ class LoopState:
     """The groups that a recording makes one for in any case."""
     steps: list[Step] = field(default_factory=list)
     drafts: list[Draft] = field(default_factory=list)
-    """One for each step that needed the model."""
+    """One for each step that needed the model to write a whole answer."""
+    readings: Mapping[str, Reading] | None = None
+    """By path, where the second attempt read fields again."""
 
     @property
     def wants_plain_answer(self) -> bool:
@@ -75,26 +82,43 @@ class LoopState:
     def checks_premise(self) -> bool:
         return bool(self.settings.premise) and self.has_picture and self.output_format.allows_text
 
+    def read(self, answer: str) -> Contents:
+        return self.output_format.read(answer, len(self.given.calls) if self.given else None)
+
+    def fields_to_read(self) -> list[Value]:
+        """The doubtful ones. A recording reads all, since other rules may doubt any."""
+        readable = self.read(self.drafts[0].observation.answer).readable
+        actions = {path: own.action for path, own in self.steps[0].fields.items()}
+        is_recording = self.second_attempt is not None
+        return [own for own in readable if is_recording or actions[own.path] == "reobserve"]
+
+    def why_field_uncertified(self, path: str) -> str | None:
+        return self.why_unit_uncertified(None, path, self.kind) or self.misrouted
+
     def is_in_words(self, answer: str) -> bool:
         """As against JSON and tool calls."""
         try:
-            calls = len(self.given.calls) if self.given else None
-            return self.output_format.read(answer, calls) == Contents()
+            return self.read(answer) == Contents()
         except MalformedError:
             return False
 
     def assign_group(self, draft: Draft) -> None:
         """The first draft fixes the rules and the certificate, whatever a crop then changes."""
-        found: Assessment | None = None
-        if self.has_picture and self.is_in_words(draft.observation.answer):
-            found = self.assessment = assess(draft, self.probe if self.wants_plain_answer else None)
-            self.group = found.group if found.group in self.settings.groups else None
-            self.settings = self.settings.for_group(self.group)
+        if not self.has_picture:
+            return
+        if not self.is_in_words(draft.observation.answer):
+            self.why_uncertified = self.why_field_uncertified(WHOLE)
+            return
+        found = self.assessment = assess(draft, self.probe if self.wants_plain_answer else None)
+        names = (group_of_given(found) if self.given else None, found.group)
+        self.group = next((name for name in names if name in self.settings.groups), None)
+        self.settings = self.settings.for_group(self.group)
+        unfamiliar = found.unfamiliar and f"it is unfamiliar, since {found.unfamiliar}"
+        causes = (unfamiliar, self.why_unit_uncertified(self.group, None, self.kind))
         self.why_uncertified = (
-            (f"it is unfamiliar, since {found.unfamiliar}" if found and found.unfamiliar else None)
-            or (None if self.given else self.why_group_uncertified(self.group))
-            or self.why_uncertified
-            or ("it asks for an explanation" if found and found.asks_explanation else None)
+            ", and ".join(filter(None, causes))
+            or self.misrouted
+            or ("it asks for an explanation" if found.asks_explanation else None)
         )
 
 
@@ -117,9 +141,11 @@ class RequestState(LoopState):
         policy: Policy,
         model: ModelIdentity,
         read: Callable[[ImageSource, int], Picture],
+        given: GivenAnswer | None = None,
     ) -> Self:
         task = task_for(policy, request)
         settings = policy.settings_for(task)
+        kind = RequestKind.of(request, settings.look.max_new_tokens, given=bool(given))
         if request.max_tokens and request.max_tokens < settings.look.max_new_tokens:
             shorter = settings.look.model_copy(update={"max_new_tokens": request.max_tokens})
             settings = settings.model_copy(update={"look": shorter})
@@ -147,8 +173,10 @@ class RequestState(LoopState):
             has_picture=count > 0,
             output_format=OutputFormat.of(request),
             probe=probe_for(policy, model.weights),
-            why_group_uncertified=partial(why_uncertified, policy, task, model),
-            why_uncertified=policy.why_uncovered(request, task),
+            given=given,
+            kind=kind,
+            why_unit_uncertified=partial(why_uncertified, policy, task, model),
+            misrouted=why_misrouted(policy, request, task),
         )
 
     @property
@@ -159,8 +187,7 @@ class RequestState(LoopState):
 def task_for(policy: Policy, request: Request) -> str | None:
     """The task that the request names, in any letter case, or else the one that routing gives."""
     if request.task is None:
-        # A task's instruction and thresholds are for an answer in words.
-        return policy.route(request.question) if OutputFormat.of(request).allows_text else None
+        return routed_task(policy, request)
     typed = request.task.strip().casefold()
     alike = [name for name in policy.tasks if name.casefold() == typed]
     return alike[0] if len(alike) == 1 else request.task

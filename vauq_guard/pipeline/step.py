@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 
+from vauq_guard.pipeline.field_step import step_by_field
+from vauq_guard.pipeline.span_decision import decide_span
 from vauq_guard.pipeline.state import LoopState
 from vauq_guard.policy.decide import Decision, decide, decide_without_picture, withheld, worst_of
 from vauq_guard.policy.settings import Settings
 from vauq_guard.runner.protocol import Observation, TokenScores, is_finite
-from vauq_guard.scoring.draft import Draft, Span, is_empty, tokens_within
+from vauq_guard.scoring.draft import Draft, Span, is_empty
 from vauq_guard.scoring.groups import Assessment, denies
-from vauq_guard.scoring.risk import risk_of
-from vauq_guard.scoring.vauq import disagreement, vauq_score
-from vauq_guard.structured_output.output_format import Contents, MalformedError
-from vauq_guard.types import FieldScore, Score, SentenceScore, Step
+from vauq_guard.structured_output.output_format import MalformedError
+from vauq_guard.types import SentenceScore, Step
 
 
 def step_without_model(state: LoopState) -> Step | None:
@@ -36,7 +36,7 @@ def step_for(state: LoopState, draft: Draft) -> Step:
     try:
         if is_empty(observation.answer) and (state.has_picture or not given):
             raise MalformedError("it is empty")
-        contents = state.output_format.read(observation.answer, len(given.calls) if given else None)
+        contents = state.read(observation.answer)
     except MalformedError as error:
         return step(score=None, **vars(_unusable(state, observation, str(error))))
     if not is_finite(observation):
@@ -45,31 +45,15 @@ def step_for(state: LoopState, draft: Draft) -> Step:
         decision = decide_without_picture(state.settings)
         return step(score=None, tool_calls=contents.calls, **vars(decision))
     if contents.values:
-        return _by_field(state, draft, contents, step)
+        return step_by_field(state, draft, contents, step)
     return _by_sentence(state, draft, step)
 
 
-def _by_field(
-    state: LoopState, draft: Draft, contents: Contents, step: Callable[..., Step]
-) -> Step:
-    values = contents.values
-    spans = (Span(draft, tokens_within(draft.observation, v.start, v.end)) for v in values)
-    decided = [_decide_span(state, span, forced=True) for span in spans]
-    fields = {
-        value.path: FieldScore(score=score, action=decision.action, value=value.value)
-        for value, (score, decision) in zip(values, decided, strict=True)
-    }
-    score, decision = decided[worst := worst_of(decided)]
-    reason = f"The worst field is {values[worst].path}. {decision.reason}"
-    return step(
-        score=score, action=decision.action, reason=reason, fields=fields, tool_calls=contents.calls
-    )
-
-
 def _by_sentence(state: LoopState, draft: Draft, step: Callable[..., Step]) -> Step:
-    score, decision = whole = _decide_span(state, draft.whole)
+    certified = state.why_uncertified is None
+    score, decision = whole = decide_span(state, draft.whole, certified)
     spans = (Span(draft, sentence.tokens) for sentence in draft.sentences)
-    decided = [whole if span.is_whole else _decide_span(state, span) for span in spans]
+    decided = [whole if span.is_whole else decide_span(state, span, certified) for span in spans]
     claims = state.settings.claims
     doubtful = [bool(claims and claims.doubts(sentence.presence)) for sentence in draft.sentences]
     sentences = [
@@ -83,7 +67,8 @@ def _by_sentence(state: LoopState, draft: Draft, step: Callable[..., Step]) -> S
         for sentence, (own, verdict), doubt in zip(draft.sentences, decided, doubtful, strict=True)
     ]
     if state.settings.decide_on == "worst_sentence" and len(decided) > 1:
-        decision = decided[worst := worst_of(decided)][1]
+        worst = worst_of([(own, verdict.action) for own, verdict in decided])
+        decision = decided[worst][1]
         reason = f"The worst sentence is number {worst + 1} of {len(decided)}. {decision.reason}"
         decision = Decision(decision.action, reason)
     if state.assessment and rests_on_false_premise(
@@ -121,30 +106,6 @@ def _with_doubtful_sentences(
     if action == "refuse" or not may_edit or (action == "drop" and all(doubtful)):
         return withheld(settings, f"{found}.")
     return Decision("accept", f"{accepted.reason} {found}, and on_doubt says {action}.")
-
-
-def _decide_span(state: LoopState, span: Span, *, forced: bool = False) -> tuple[Score, Decision]:
-    settings, after_crop = state.settings, bool(state.steps)
-    model = (settings.risk_after_reobserve if after_crop else None) or settings.risk
-    found = state.assessment
-    probed = found.probe_log_odds if found and span.is_whole and not after_crop else 0.0
-    score = vauq_score(
-        span.entropy,
-        span.masked_entropy,
-        settings.score.alpha,
-        disagreement=disagreement(span) if forced or state.given else 0.0,
-        risk=risk_of(model, span, probed) if model else None,
-        entropy_kind=span.draft.observation.entropy_kind,
-    )
-    return score, decide(
-        settings,
-        score,
-        truncated=span.draft.observation.truncated,
-        cut_off=bool(state.given and state.given.cut_off),
-        after_crop=after_crop,
-        unfamiliar=bool(found and found.unfamiliar),
-        certified=state.why_uncertified is None,
-    )
 
 
 def _unusable(state: LoopState, observation: Observation, cause: str) -> Decision:

@@ -1,9 +1,11 @@
 """Whether a certificate covers an answer."""
 
+from vauq_guard.policy.request_kind import RequestKind, describe_kinds
 from vauq_guard.policy.schema import Policy
-from vauq_guard.policy.settings import Certificate
+from vauq_guard.policy.settings import WHOLE, Certificate, Settings
 from vauq_guard.runner.protocol import ModelIdentity, reply_alike
 from vauq_guard.storage.digest import digest
+from vauq_guard.structured_output.fields import shared_path
 
 _DECIDING = {"prompt", "look", "score", "rules", "after_reobserve", "on_truncated", "decide_on"}
 _DECIDING |= {"risk", "risk_after_reobserve", "premise", "claims"}
@@ -13,7 +15,7 @@ def certificate_owner(policy: Policy, task: str | None) -> str | None:
     """Beside groups, a task that changes no decision is a name, and shares their certificates."""
     if task is None or not policy.groups:
         return task
-    own = policy.tasks[task].model_fields_set & {*_DECIDING, "groups", "certificate"}
+    own = policy.tasks[task].model_fields_set & {*_DECIDING, "groups", "fields", "certificate"}
     return task if own else None
 
 
@@ -31,18 +33,17 @@ def routes_digest(policy: Policy, up_to: str | None = None) -> str:
 
 
 def config_hash(
-    policy: Policy, task: str | None, group: str | None, certificate: Certificate
+    policy: Policy, task: str | None, group: str | None, field: str | None, certificate: Certificate
 ) -> str:
-    """A hash of all that decides for the task and group, and of what the certificate says.
+    """A hash of all that decides for the task, group or field, and of what the certificate says.
 
     Defaults are left out, so that a field which a later release adds breaks no stored hash.
     """
-    settings = policy.settings_for(task).for_group(group)
-    deciding = _DECIDING - (set() if settings.reobserves else {"after_reobserve"})
+    above = policy.settings_for(task)
     parts = [
         task,
         routes_digest(policy, task),
-        settings.model_dump(mode="json", include=deciding, exclude_defaults=True),
+        _deciding(above.for_field(field) if field else above.for_group(group)),
         certificate.model_dump(mode="json", exclude={"seal"}, exclude_defaults=True),
     ]
     # A task with its own rules takes its questions out of the groups.
@@ -52,7 +53,15 @@ def config_hash(
         if (own.match or own.forms) and certificate_owner(policy, name)
     ]
     grouped = [group, routed_away] if group else []
+    if field:  # the whole is accepted by the rules of all its fields
+        others = above.fields.keys() - {WHOLE} if field == WHOLE else ()
+        parts += [field, {path: _deciding(above.for_field(path)) for path in others}]
     return digest([*parts, *grouped, *([policy.probe.sha256] if policy.probe else [])])
+
+
+def _deciding(settings: Settings) -> dict[str, object]:
+    names = _DECIDING - (set() if settings.reobserves else {"after_reobserve"})
+    return settings.model_dump(mode="json", include=names, exclude_defaults=True)
 
 
 def why_uncertified(
@@ -60,15 +69,20 @@ def why_uncertified(
     task: str | None,
     model: ModelIdentity | None = None,
     group: str | None = None,
+    field: str | None = None,
+    kind: RequestKind | None = None,
 ) -> str | None:
-    """Why no certificate holds for the task and group, and for this model if one is given."""
+    """Why no certificate holds for the task, group or field, and for any model and kind given."""
     task = certificate_owner(policy, task)
     settings = policy.settings_for(task)
     group = group if group in settings.groups else None
-    certificate = settings.for_group(group).certificate
+    field = field and shared_path(field)
+    certificate = (settings.for_field(field) if field else settings.for_group(group)).certificate
+    if certificate is None and field:
+        return f"{'the whole answer' if field == WHOLE else 'the field'} has no certificate"
     if certificate is None:
         return f"the group {group} has no certificate" if group else "it has no certificate"
-    if certificate.seal != config_hash(policy, task, group, certificate):
+    if certificate.seal != config_hash(policy, task, group, field, certificate):
         return "the policy was edited after it was calibrated"
     if model and model.weights != certificate.weights:
         return f"the certificate is for other weights, those of {certificate.model}"
@@ -76,4 +90,7 @@ def why_uncertified(
         return f"the model behind the name {model.name} has changed since it was calibrated"
     if model and model.precision not in certificate.precisions:
         return f"the certificate was not checked in {model.precision}"
+    if kind and kind not in certificate.requests:
+        covered = describe_kinds([own.without_text() for own in certificate.requests])
+        return f"the request has {kind.without_text()}, and the certificate is for {covered}"
     return None

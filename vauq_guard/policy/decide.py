@@ -33,7 +33,8 @@ def decide(
         limit = settings.look.max_new_tokens
         how = "was cut off by its author" if cut_off else f"reached max_new_tokens {limit}"
         return Decision(action, f"The answer {how}, and on_truncated says {action}.")
-    score, remark = _with_disagreement(score)
+    model = settings.risk_model(after_crop)
+    score, remark = _with_disagreement(score, bool(model and "disagreement" in model.weights))
     rules = (settings.after_reobserve if after_crop else settings.rules) or ()
     decision = _first_match(rules, score, "After the second look, rule" if after_crop else "Rule")
     if unfamiliar and decision.action == "accept":
@@ -42,12 +43,8 @@ def decide(
             if settings.when_unfamiliar
             else withheld(settings, "The policy has no when_unfamiliar rules to accept it.")
         )
-    reason = decision.reason + remark
-    return (
-        Decision(decision.action, reason)
-        if certified
-        else _uncertified(settings, decision.action, reason)
-    )
+    decision = Decision(decision.action, decision.reason + remark)
+    return decision if certified else without_certificate(settings, decision)
 
 
 def withheld(settings: Settings, reason: str) -> Decision:
@@ -63,23 +60,23 @@ def _first_match(rules: tuple[Rule, ...], score: Score, title: str) -> Decision:
     return Decision("refuse", "No rule matched the score.")
 
 
-def worst_of(spans: Sequence[tuple[Score, Decision]]) -> int:
+def worst_of(spans: Sequence[tuple[Score, Action]]) -> int:
     """The span that decides for the whole: the least safe of those with the gravest action."""
 
     def badness(index: int) -> tuple[int, float, float]:
-        score, decision = spans[index]
+        score, action = spans[index]
         score = _with_disagreement(score)[0]
-        return _SEVERITY[decision.action], score.risk or 0.0, score.vauq
+        return _SEVERITY[action], score.risk or 0.0, score.vauq
 
     return max(range(len(spans)), key=badness) if len(spans) > 1 else 0
 
 
-def _with_disagreement(score: Score) -> tuple[Score, str]:
+def _with_disagreement(score: Score, is_in_risk: bool = False) -> tuple[Score, str]:
     """Entropy is blind to which word stands there: a model can be sure, and of another one."""
     if not (bits := score.disagreement) > 0:
         return score, ""
     raised = {"vauq": score.vauq + bits, "entropy": score.entropy + bits}
-    if score.risk:
+    if score.risk and not is_in_risk:
         raised["risk"] = score.risk / (score.risk + (1 - score.risk) * 2**-bits)
     remark = f" The model preferred other words, which added {bits:.3f} bits."
     return score.model_copy(update=raised), remark
@@ -88,15 +85,14 @@ def _with_disagreement(score: Score) -> tuple[Score, str]:
 def decide_without_picture(settings: Settings) -> Decision:
     action: Action = "accept" if settings.no_image == "pass" else settings.no_image
     reason = f"The request has no picture, and no_image says {settings.no_image}."
-    return _uncertified(settings, action, reason)
+    return without_certificate(settings, Decision(action, reason))
 
 
-def _uncertified(settings: Settings, action: Action, reason: str) -> Decision:
-    if action == "accept" and settings.require_certified:
-        return Decision(
-            "refuse", f"{reason} No certificate covers it, so require_certified refuses it."
-        )
-    return Decision(action, reason)
+def without_certificate(settings: Settings, decision: Decision) -> Decision:
+    if decision.action == "accept" and settings.require_certified:
+        reason = f"{decision.reason} No certificate covers it, so require_certified refuses it."
+        return Decision("refuse", reason)
+    return decision
 
 
 def _grounds(rule: Rule, earlier: tuple[Rule, ...], score: Score) -> str:

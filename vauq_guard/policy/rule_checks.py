@@ -48,6 +48,8 @@ def _levels(top: Settings, tasks: Tasks) -> Iterator[tuple[Place, BaseModel, Set
         yield place, written, settings
         for name, group in written.groups.items():
             yield (*place, "groups", name), group, settings.for_group(name)
+        for path, field in written.fields.items():
+            yield (*place, "fields", path), field, settings.for_field(path)
 
 
 def _list_problems(rules: tuple[Rule, ...], key: str) -> Iterator[tuple[int, str]]:

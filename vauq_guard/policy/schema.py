@@ -16,11 +16,13 @@ from vauq_guard import limits
 from vauq_guard.errors import InputError, PolicyError, suggest
 from vauq_guard.policy.loading import read_policy, read_yaml
 from vauq_guard.policy.probe_file import find_probe
+from vauq_guard.policy.request_kind import PLAIN, RequestKind
 from vauq_guard.policy.routing import route
 from vauq_guard.policy.rule_checks import rule_problems
 from vauq_guard.policy.settings import Phrases, ProbeFile, Rules, Settings, Task, Words, merged
 from vauq_guard.policy.validation import InvalidPolicyError, describe
 from vauq_guard.scoring.probe import Probe
+from vauq_guard.structured_output.output_format import OutputFormat
 from vauq_guard.types import Request
 
 
@@ -83,20 +85,12 @@ class Policy(Settings):
 
     def why_uncovered(self, request: Request, task: str | None) -> str | None:
         """How a request differs from those that certificates are about, or None if it does not."""
-        if request.system or request.history or request.tool_turns:
-            return "the request has its own system prompt or earlier turns"
-        if request.tools or request.output_schema is not None:
-            return "the request has tools or a schema"
-        ceiling = self.settings_for(task).look.max_new_tokens
-        if request.stop or (request.max_tokens or ceiling) < ceiling:
-            return "the request has stop words, or a lower limit of tokens"
-        if len(request.images) != 1 or any(request.image_offsets):
-            return "the certificate is for requests with one picture, before the text"
-        # A task that no question is routed to is for the requests that name it.
-        by_name = task in self.tasks and not (self.tasks[task].match or self.tasks[task].forms)
-        if self.route(request.question) != (None if by_name else task):
-            return "routing would not give this task"
-        return None
+        settings = self.settings_for(task)
+        kind = RequestKind.of(request, settings.look.max_new_tokens)
+        covered = [own.certificate.requests for own in settings.levels if own.certificate]
+        if not any(kind in kinds for kinds in covered or [(PLAIN,)]):
+            return f"the request has {kind.without_text()}"
+        return why_misrouted(self, request, task)
 
     def _find_probe(self, folder: Path | None = None) -> Probe | None:
         if self.probe is None:
@@ -124,3 +118,15 @@ class Policy(Settings):
 def probe_for(policy: Policy, weights: str) -> Probe | None:
     """The policy's probe, if it was fitted on the model with these weights."""
     return policy._find_probe() if policy.probe and policy.probe.weights == weights else None
+
+
+def why_misrouted(policy: Policy, request: Request, task: str | None) -> str | None:
+    # A task that no question is routed to is for the requests that name it.
+    by_name = task in policy.tasks and not (policy.tasks[task].match or policy.tasks[task].forms)
+    is_routed = routed_task(policy, request) == (None if by_name else task)
+    return None if is_routed else "routing would not give this task"
+
+
+def routed_task(policy: Policy, request: Request) -> str | None:
+    """A task's instruction and thresholds are for an answer in words."""
+    return policy.route(request.question) if OutputFormat.of(request).allows_text else None

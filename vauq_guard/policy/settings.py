@@ -20,10 +20,15 @@ from pydantic import (
 from vauq_guard import limits
 from vauq_guard.errors import suggest
 from vauq_guard.policy import typed_values as typed
+from vauq_guard.policy.request_kind import PLAIN, RequestKind
 from vauq_guard.scoring.draft import answer_key
 from vauq_guard.scoring.groups import Group
 from vauq_guard.scoring.signals import SIGNALS
+from vauq_guard.structured_output.fields import shared_path
 from vauq_guard.types import Score
+
+WHOLE, OTHER_FIELDS = "$", "*"
+"""Under `fields`: the whole answer, and each field that is not listed."""
 
 # Not a shared `Field`, into which pydantic 2.11 writes each user's default.
 _Finite = Annotated[float, Strict(), AllowInfNan(False)]
@@ -58,6 +63,8 @@ class LookSettings(_Section):
     """The longest answer, its end token included."""
     strip_height: Annotated[_Finite, Field(gt=0, le=10), typed.FRACTION] = 0.6
     """The height of the crop of a tall picture, such as a receipt, in widths of the picture."""
+    field_crops: Annotated[StrictInt, Field(ge=1, le=16), typed.WHOLE] = 2
+    """On how many crops a doubtful field of JSON is read again."""
 
 
 class ScoreSettings(_Section):
@@ -201,6 +208,8 @@ class Certificate(_Section):
     """How many different calibrations have been tested on them."""
     judge: StrictStr | None = None
     """The model that graded open answers, where the grades are model-labelled."""
+    requests: tuple[RequestKind, ...] = (PLAIN,)
+    """The kinds of request that it covers. Left out, a question and one picture alone."""
     deciles: tuple[_Number, ...] | None = Field(None, min_length=9, max_length=9)
     """Of the first attempt's vauq on that sample, by which a server tells drift."""
     seal: StrictStr
@@ -208,7 +217,7 @@ class Certificate(_Section):
 
 
 class GroupSettings(_Section):
-    """For one kind of answer. Whatever it leaves out comes from the level above."""
+    """For one kind of answer, or one field. Whatever it leaves out comes from the level above."""
 
     risk: RiskModel | None = None
     risk_after_reobserve: RiskModel | None = None
@@ -242,6 +251,8 @@ class Settings(_Section):
     claims: Annotated[ClaimSettings | None, typed.ON_OR_OFF] = None
     groups: dict[Group, GroupSettings] = {}
     """Settings by the kind of answer. A task that has its own rules does not inherit them."""
+    fields: dict[Words, GroupSettings] = {}
+    """Settings by a JSON field's path, such as items[].price. * is any other, and $ the whole."""
     decide_on: _DecideOn = "answer"
     """With worst_sentence, the rules must accept each sentence on its own score."""
     no_image: Annotated[Literal["pass", "refuse", "escalate"], typed.ANY_CASE] = "pass"
@@ -257,6 +268,11 @@ class Settings(_Section):
     """The one setting that a task does not inherit."""
 
     @property
+    def levels(self) -> list["Settings"]:
+        """Itself, and what applies to each of its groups and fields."""
+        return [self, *map(self.for_group, self.groups), *map(self.for_field, self.fields)]
+
+    @property
     def reobserves(self) -> bool:
         return any(rule.action == "reobserve" for rule in self.rules)
 
@@ -265,10 +281,28 @@ class Settings(_Section):
         own = next((own for name, own in self.groups.items() if name == group), None)
         return self if own is None else merged(self, own)
 
+    def for_field(self, path: str) -> "Settings":
+        """With the field's own values. No certificate but its own covers it."""
+        own = self.fields.get(shared_path(path))
+        is_ruled = own and own.model_fields_set - {"certificate"}
+        chosen = (own if is_ruled else self.fields.get(OTHER_FIELDS)) or GroupSettings()
+        return merged(self, chosen).model_copy(update={"certificate": own and own.certificate})
+
+    def risk_model(self, after_crop: bool) -> RiskModel | None:
+        return (self.risk_after_reobserve if after_crop else None) or self.risk
+
     _as_written = field_serializer("rules", "after_reobserve", "when_unfamiliar")(_written_rules)
 
-    @field_serializer("groups")
-    def _only_group_overrides(self, groups: dict[Group, GroupSettings]) -> dict[Group, Any]:
+    @field_validator("fields")
+    @classmethod
+    def _as_shared(cls, fields: dict[str, GroupSettings]) -> dict[str, GroupSettings]:
+        for path in fields:
+            if path != (shared := shared_path(path)):
+                raise ValueError(f"the items of a list share one path. Write '{shared}'")
+        return fields
+
+    @field_serializer("groups", "fields")
+    def _only_overrides_of(self, groups: dict[Any, GroupSettings]) -> dict[Any, Any]:
         return {name: g.model_dump(mode="json", exclude_unset=True) for name, g in groups.items()}
 
 
@@ -287,7 +321,7 @@ def merged(base: Settings, part: Task | GroupSettings) -> Settings:
     own_fields = part.model_fields_set - {"match", "forms"}
     values["certificate"] = part.certificate
     if "rules" in own_fields:
-        values["groups"] = {}
+        values["groups"], values["fields"] = {}, {}
     for name in own_fields - {"certificate"}:
         own = getattr(part, name)
         if isinstance(own, _Section) and not isinstance(own, RiskModel) and values[name]:

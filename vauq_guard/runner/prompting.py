@@ -23,7 +23,7 @@ def with_instructions(messages: Sequence[Message], output_format: OutputFormat) 
     turns = list(messages)
     if lines:
         last = max(index for index, turn in enumerate(turns) if turn.role == "user")
-        turns[last] = replace(turns[last], text="\n".join([turns[last].text, *lines]))
+        turns[last] = replace(turns[last], text="\n".join(filter(None, [turns[last].text, *lines])))
     return turns
 
 

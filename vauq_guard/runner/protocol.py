@@ -74,6 +74,8 @@ class Attempt:
     """Whether the last picture is a crop of an earlier one."""
     tokens: tuple[object, ...] = ()
     """Where `answer` is the runner's own: its observation's `tokens`."""
+    field_path: str | None = None
+    """Set where the attempt reads one field of an earlier answer again."""
 
     @property
     def pictures(self) -> list[Picture]:

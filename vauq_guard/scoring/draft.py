@@ -4,12 +4,12 @@ import bisect
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import regex
 
-from vauq_guard.runner.protocol import Observation
+from vauq_guard.runner.protocol import Observation, TokenScores
 from vauq_guard.scoring.sentences import sentence_spans
 from vauq_guard.types import Box
 
@@ -39,6 +39,8 @@ class Draft:
     """Where a probe needs it: how sharp the least sharp picture is."""
     signals: Mapping[str, float] = field(default_factory=dict)
     """Values for the whole answer that were measured earlier, such as a trace's."""
+    forced: bool = False
+    """Whether its words were given or constrained, and so may not be those the model prefers."""
 
     @classmethod
     def of(
@@ -49,6 +51,39 @@ class Draft:
     @property
     def whole(self) -> "Span":
         return Span(self, range(len(self.observation.plain.entropies)))
+
+    def part(self, start: int, end: int) -> "Draft":
+        """One value of a JSON answer, as an answer of its own."""
+        whole = self.observation
+        tokens = tokens_within(whole, start, end)
+        own = slice(tokens.start, tokens.stop)
+
+        def within(scores: TokenScores) -> TokenScores:
+            return TokenScores(scores.entropies[own], scores.surprisals[own], scores.margins[own])
+
+        found = replace(
+            whole,
+            answer=whole.answer[start:end],
+            plain=within(whole.plain),
+            masked=tuple(map(within, whole.masked)),
+            attention=(),
+            token_ends=tuple(min(max(at, start), end) - start for at in whole.token_ends[own]),
+        )
+        sentence = Sentence(0, end - start, range(len(tokens)))
+        return Draft(found, (sentence,), self.image_index, self.crop, forced=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What a second look made of one field."""
+
+    draft: Draft
+    is_usable: bool = False
+    """Whether it gave a value that fits the schema."""
+    value: Any = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    """Both are summed over its crops."""
 
 
 @dataclass(frozen=True, slots=True)

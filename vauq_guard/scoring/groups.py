@@ -10,7 +10,7 @@ from vauq_guard.scoring.draft import Draft
 from vauq_guard.scoring.familiarity import unfamiliar_picture, unfamiliar_question
 from vauq_guard.scoring.probe import Probe
 
-Group = Literal["yes_no", "number", "phrase", "text", "long"]
+Group = Literal["yes_no", "number", "phrase", "text", "long", "given"]
 GROUPS: tuple[Group, ...] = get_args(Group)
 
 _MOST_WORDS_OF_A_PHRASE = 8
@@ -58,6 +58,11 @@ def assess(draft: Draft, probe: Probe | None) -> Assessment:
         asks_reading=reading,
         unfamiliar=unfamiliar,
     )
+
+
+def group_of_given(found: Assessment) -> Group:
+    """Another model errs in its own ways, so its short answers have a group of their own."""
+    return "long" if found.group == "long" else "given"
 
 
 def group_by_form(answer: str) -> Group:

@@ -22,6 +22,8 @@ def in_words(score: Score) -> list[str]:
 def disagreement(span: Span) -> float:
     """How much the model preferred other words. The first word is not averaged away: in "No, there
     is no dog", the rest follows easily once the "No" is given."""
+    if not span.draft.forced:
+        return 0.0
     plain = span.draft.observation.plain
     singles = (Span(span.draft, range(token, token + 1)) for token in span.tokens)
     words = [one.tokens[0] for one in singles if any(map(str.isalnum, one.text))] or span.tokens

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from vauq_guard import limits
 from vauq_guard.json_schema import Schema, declared_keys, dumps, fits
 from vauq_guard.structured_output.fields import Value, parse, values_in
+from vauq_guard.structured_output.subschemas import Key
 from vauq_guard.types import Request, Tool, ToolCall
 
 _CALL_START = re.compile(
@@ -25,6 +27,12 @@ class Contents:
 
     calls: tuple[ToolCall, ...] = ()
     values: tuple[Value, ...] = ()
+
+    @property
+    def readable(self) -> list[Value]:
+        """The values that a second look can read. A tool's name is not in the picture."""
+        printed = [own for own in self.values if not (self.calls and own.keys[1:] == ("name",))]
+        return printed[: limits.MAX_FIELDS_READ_AGAIN]
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,13 @@ class OutputFormat:
             raise MalformedError("it does not fit the schema")
         return Contents(values=tuple(values_in(draft, 0, declared_keys(self.schema))))
 
+    def schema_of(self, value: Value, contents: Contents) -> tuple[Schema, Sequence[Key]]:
+        """The schema that a value of these contents is under, and the way to it from there."""
+        if not contents.calls:
+            return self.schema or {}, value.keys
+        name = contents.calls[int(value.keys[0])].name
+        return next(own.parameters for own in self.tools if own.name == name), value.keys[2:]
+
     def _read_calls(self, draft: str) -> Contents:
         """Words and tags around the calls are left out, and are never shown."""
         calls: list[ToolCall] = []
@@ -77,7 +92,7 @@ class OutputFormat:
                 raise MalformedError("a call's arguments do not fit the tool's schema")
             keys, path = {*call, *declared_keys(tool.parameters)}, f"[{len(calls)}]"
             # A tool that takes nothing has no argument to be unsure of.
-            own = values_in(draft, found.start(), keys, path)
+            own = values_in(draft, found.start(), keys, (len(calls),))
             chosen = [v for v in own if (v.path, v.value) != (f"{path}.arguments", {})]
             if self.must_call and len(self.tools) == 1 and len(chosen) > 1:
                 chosen = [v for v in chosen if v.path != f"{path}.name"]  # the caller chose it

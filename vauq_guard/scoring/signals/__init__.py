@@ -9,7 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from vauq_guard.scoring.draft import Span
-from vauq_guard.scoring.signals import masked_pass, premise, token_doubt
+from vauq_guard.scoring.signals import masked_pass, premise, second_look, token_doubt
+from vauq_guard.scoring.vauq import disagreement
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ SIGNALS: dict[str, Signal] = {
     "masked_surprisal": Signal(masked_pass.masked_surprisal, needs_masked_pass=True),
     "premise_doubt": Signal(premise.premise_doubt, rising=True, penalty=2.0),
     "denial_support": Signal(premise.denial_support, penalty=2.0),
+    "disagreement": Signal(disagreement, rising=True, penalty=2.0),
+    "rival_readings": Signal(second_look.rival_readings, rising=True, penalty=2.0),
+    "change": Signal(second_look.change, rising=True, penalty=2.0),
 }
 
 

@@ -1,0 +1,97 @@
+"""What a request has beside its question and pictures. A certificate lists those that it covers."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, StrictBool, StrictInt, StrictStr
+
+from vauq_guard.json_schema import dumps
+from vauq_guard.storage.digest import digest
+from vauq_guard.types import Request
+
+_EXCERPT = 48
+_MOST_SHOWN = 3
+
+
+class RequestKind(BaseModel):
+    """Text is named by its first words and a hash of the whole, and must match exactly."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    system: StrictStr | None = None
+    output_schema: StrictStr | None = None
+    tools: StrictStr | None = None
+    history: StrictBool = False
+    tool_turns: StrictBool = False
+    pictures: StrictInt = 1
+    within_text: StrictBool = False
+    stop: StrictStr | None = None
+    max_tokens: StrictInt | None = None
+    given: StrictBool = False
+
+    @classmethod
+    def of(cls, request: Request, max_new_tokens: int, *, given: bool = False) -> Self:
+        schema, tools = request.output_schema, request.tools
+        offered = [request.tool_choice, *(tool.model_dump() for tool in tools)]
+        # Another model's limits did not shape the reading of its answer.
+        stop, limit = ((), None) if given else (request.stop, request.max_tokens)
+        return cls(
+            system=_named([request.system], request.system) if request.system else None,
+            output_schema=None if schema is None else _named(schema.get("properties", ()), schema),
+            tools=_named([tool.name for tool in tools], offered) if tools else None,
+            history=bool(request.history),
+            tool_turns=bool(request.tool_turns),
+            pictures=len(request.images),
+            within_text=any(request.image_offsets),
+            stop=_named(list(map(ascii, stop)), stop) if stop else None,
+            max_tokens=limit if limit and limit < max_new_tokens else None,
+            given=given,
+        )
+
+    def __str__(self) -> str:
+        return " and ".join(self._traits()) or "a question and one picture alone"
+
+    def _traits(self) -> Iterator[str]:
+        if self.system:
+            yield f"the system prompt '{self.system}'"
+        if self.output_schema:
+            yield f"the schema '{self.output_schema}'"
+        if self.tools:
+            yield f"the tools '{self.tools}'"
+        if self.history:
+            yield "earlier turns"
+        if self.tool_turns:
+            yield "results of tools"
+        if self.pictures != 1:
+            yield f"{self.pictures} pictures in the question"
+        if self.within_text:
+            yield "pictures within the text"
+        if self.stop:
+            yield f"the stop words {self.stop}"
+        if self.max_tokens:
+            yield f"a limit of {self.max_tokens} tokens"
+        if self.given:
+            yield "another model's answer"
+
+    def without_text(self) -> Self:
+        """For a reason, which may reach people who must not read the system prompt."""
+        named = {name: getattr(self, name) for name in ("system", "output_schema", "tools", "stop")}
+        return self.model_copy(update={k: v and v.rpartition(" ")[2] for k, v in named.items()})
+
+
+PLAIN = RequestKind()
+
+
+def describe_kinds(kinds: Sequence[RequestKind]) -> str:
+    more = len(kinds) - _MOST_SHOWN
+    shown = [f"with {kind}" for kind in kinds[:_MOST_SHOWN]] + [f"of {more} more kinds"] * (
+        more > 0
+    )
+    return "requests " + ", or ".join(shown)
+
+
+def _named(words: Sequence[str], whole: object) -> str:
+    start = textwrap.shorten(", ".join(words)[: 2 * _EXCERPT], _EXCERPT, placeholder="...")
+    # As text, since the order of a schema's keys changes the prompt.
+    return f"{start} #{digest(dumps(whole))}".lstrip()
