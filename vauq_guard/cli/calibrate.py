@@ -15,7 +15,7 @@ def calibrate(
         typer.Option(
             metavar="[NAME=]FRACTION",
             help="The most accepted answers that may be wrong: 0.1, or number=0.3 for one "
-            "task or group. "
+            "task, group or field. "
             "0.1/0.2/0.3 takes the lowest that the tune split says is in reach.",
         ),
     ],
@@ -38,16 +38,17 @@ def calibrate(
 
     check_confidence(confidence)
     stored = Trace.open(trace)
-    targets = Fractions.parse(max_error, "--max-error", stored.header.policy, choices=True)
+    recording = Recording.read(stored)
+    targets = Fractions.parse(
+        max_error, "--max-error", stored.header.policy, choices=True, fields=recording.fields
+    )
     samples = [Trace.open(path) for path in other_precision or []]
     probe = output.with_name(f"{output.stem}.probe.safetensors")
     for written in (output, probe):
         check_output(written, *(path for each in (stored, *samples) for path in files_of(each)))
     others = [Recording.read(sample) for sample in samples]
     ledger = Ledger(trace)
-    found = calibration.calibrate(
-        Recording.read(stored), targets, confidence, ledger, probe.name, others
-    )
+    found = calibration.calibrate(recording, targets, confidence, ledger, probe.name, others)
     ledger.save()
     if found.probe:
         write_file(probe, found.probe)

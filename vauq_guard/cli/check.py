@@ -5,9 +5,13 @@ from typing import Annotated
 import typer
 
 from vauq_guard.cli.terminal import note, show
+from vauq_guard.lens.units import Unit
 from vauq_guard.policy.certificate import certificate_owner, why_uncertified
+from vauq_guard.policy.request_kind import PLAIN, describe_kinds
 from vauq_guard.policy.schema import Policy
-from vauq_guard.policy.settings import Rule
+from vauq_guard.policy.settings import OTHER_FIELDS, WHOLE, Rule
+
+_FIELD_NAMES = {WHOLE: "a whole answer", OTHER_FIELDS: "any other field"}
 
 
 def check(policy: Annotated[str, typer.Argument(help="A YAML file or a preset's name.")]) -> None:
@@ -30,26 +34,33 @@ def check(policy: Annotated[str, typer.Argument(help="A YAML file or a preset's 
         for group in loaded.settings_for(task).groups:
             show(f"  if the answer is in the group {group}:")
             _show_rules(loaded, task, group, "    ")
-        if loaded.settings_for(task).groups:
+        for path in loaded.settings_for(task).fields:
+            show(f"  for {_FIELD_NAMES.get(path, f'the field {path}')} of JSON:")
+            _show_rules(loaded, task, None, "    ", path)
+        if has_parts := loaded.settings_for(task).groups or loaded.settings_for(task).fields:
             show("  otherwise:")
-        _show_rules(loaded, task, None, "    " if loaded.settings_for(task).groups else "  ")
+        _show_rules(loaded, task, None, "    " if has_parts else "  ")
     if names := [task for task in loaded.tasks if not certificate_owner(loaded, task)]:
         show(f"\nTasks that are only names, and change no decision: {', '.join(names)}.")
 
 
-def _show_rules(policy: Policy, task: str | None, group: str | None, indent: str) -> None:
-    settings = policy.settings_for(task).for_group(group)
-    show(indent + _in_words(settings.rules))
-    if settings.after_reobserve and settings.reobserves:
+def _show_rules(
+    policy: Policy, task: str | None, group: str | None, indent: str, field: str | None = None
+) -> None:
+    settings = Unit(task, group, field).settings(policy)
+    show(indent + ("its fields decide" if field == WHOLE else _in_words(settings.rules)))
+    if settings.after_reobserve and settings.reobserves and field != WHOLE:
         show(f"{indent}after the second look: {_in_words(settings.after_reobserve)}")
     if settings.when_unfamiliar:
         show(f"{indent}for an unfamiliar request, also: {_in_words(settings.when_unfamiliar)}")
-    why_not = why_uncertified(policy, task, None, group)
+    why_not = why_uncertified(policy, task, None, group, field)
     if (certificate := settings.certificate) and not why_not:
         show(
             f"{indent}certified: at most {certificate.max_error * 100:g}% wrong, with "
             f"{certificate.model} in {' or '.join(certificate.precisions)}"
         )
+        if certificate.requests != (PLAIN,):
+            show(f"{indent}for {describe_kinds(certificate.requests)}")
     else:
         show(f"{indent}uncertified: {why_not}")
 

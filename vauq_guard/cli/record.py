@@ -1,7 +1,8 @@
 """`vauq-guard suite`, `record` and `grade`."""
 
 import itertools
-from collections import Counter
+import json
+from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,19 +14,23 @@ from vauq_guard.cli.batching import batches_by_picture
 from vauq_guard.cli.hosts import open_host
 from vauq_guard.cli.terminal import check_output, note, progress
 from vauq_guard.errors import InputError
+from vauq_guard.json_schema import Schema, checked_schema
 from vauq_guard.lens.graders import Judge
 from vauq_guard.lens.graders.diagnosis import label_warnings
 from vauq_guard.lens.recording import recorder as recording
+from vauq_guard.lens.recording.fields import FieldEntry, with_fields
 from vauq_guard.lens.recording.observe import named_task
 from vauq_guard.lens.recording.trace import Entry, SuiteSource, Trace
 from vauq_guard.lens.suites import Suite, coco_suite, draw_suite, read_suite
+from vauq_guard.lens.suites.rows import checked_file
 from vauq_guard.lens.units import NO_TASK
-from vauq_guard.limits import FEATURE_CACHE_BYTES
+from vauq_guard.limits import FEATURE_CACHE_BYTES, MIB
 from vauq_guard.policy.default import calibrated_preset
-from vauq_guard.policy.schema import Policy
+from vauq_guard.policy.schema import Policy, routed_task
 from vauq_guard.runner.protocol import Runner
 from vauq_guard.scoring.groups import GROUPS
 from vauq_guard.storage.journal import open_journal
+from vauq_guard.structured_output.fields import shared_path
 
 _Images = Annotated[Path | None, typer.Option(help="The folder that holds the pictures.")]
 _Fields = Annotated[
@@ -80,6 +85,11 @@ def record(
     fields: _Fields = None,
     images: _Images = None,
     task: _Task = None,
+    question: Annotated[str | None, typer.Option(help="The question of every row.")] = None,
+    system: Annotated[str | None, typer.Option(help="The system prompt of every row.")] = None,
+    schema: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The JSON Schema of every row's answer.")
+    ] = None,
     device: options.Device = "auto",
     dtype: options.Dtype = "auto",
     ray: options.Ray = False,
@@ -88,8 +98,10 @@ def record(
 ) -> None:
     """Run the model over a suite, and store all that calibration needs. Run it again to resume."""
     rules = None if policy is None else Policy.load(policy)
-    check_output(output, suite, policy)
-    items, source = _read(suite, output, fields, images, task, encoding)
+    check_output(output, suite, policy, schema)
+    shared = {"question": question, "system": system, "output_schema": schema and _schema(schema)}
+    every_row = {name: own for name, own in shared.items() if own is not None}
+    items, source = _read(suite, output, fields, images, task, encoding, every_row)
     _note_labels(items)
     grader = _judge(judge)
     load = partial(_load_runner, model, device, dtype)
@@ -138,7 +150,9 @@ def grade(
             source = header.suite.model_copy(update={"encoding": encoding or header.suite.encoding})
             items = recording.suite_of(Trace(trace, header.model_copy(update={"suite": source})))
         else:
-            items, source = _read(suite, trace, fields, images, task, encoding)
+            items, source = _read(
+                suite, trace, fields, images, task, encoding, header.suite.every_row
+            )
         header = header.model_copy(update={"suite": source})
         _note_labels(items)
         entries = recording.regraded(stored, items.items, _judge(judge))
@@ -155,6 +169,7 @@ def _read(
     images: Path | None,
     task: str | None,
     encoding: str | None,
+    every_row: dict[str, Any],
 ) -> tuple[Suite, SuiteSource]:
     mapping = {}
     for pair in fields or []:
@@ -162,7 +177,9 @@ def _read(
         if not ours or not equals:
             raise InputError(f"--field {pair}: write OURS=THEIRS, such as question=prompt.")
         mapping[ours] = theirs
-    items = read_suite(path, fields=mapping, images=images, task=task, encoding=encoding)
+    items = read_suite(
+        path, fields=mapping, images=images, task=task, encoding=encoding, every_row=every_row
+    )
     folder = None if images is None else recording.seen_from(trace, images)
     return items, SuiteSource(
         path=recording.seen_from(trace, path),
@@ -170,7 +187,19 @@ def _read(
         fields=mapping,
         task=task,
         encoding=encoding,
+        every_row=every_row,
     )
+
+
+def _schema(path: Path) -> Schema:
+    with checked_file(path, MIB):
+        content = path.read_bytes()
+    try:
+        if not isinstance(found := json.loads(content), dict):
+            raise ValueError("a schema is a JSON object")
+        return checked_schema(found)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"--schema {path}: {error}.") from None
 
 
 def _judge(reference: str | None) -> Judge | None:
@@ -184,7 +213,9 @@ def _note_labels(items: Suite) -> None:
 
 
 def _note_routing(items: Suite, policy: Policy) -> None:
-    tasks = [named_task(policy, item) or policy.route(item.question) for item in items.items]
+    tasks = [
+        named_task(policy, item) or routed_task(policy, item.request(None)) for item in items.items
+    ]
     routed = Counter(task or NO_TASK for task in tasks)
     note("Routed to " + ", ".join(f"{task} {count}" for task, count in routed.most_common()) + ".")
     # Beside groups, a label that is no task of the policy is only for reading the results.
@@ -199,10 +230,16 @@ def _note_routing(items: Suite, policy: Policy) -> None:
 
 def _summarise(trace: Trace, items: Suite) -> None:
     counts, first_error = Counter[str](), None
+    fields: dict[str, list[bool]] = defaultdict(list)
     for entry in trace.entries():
         counts[_kind(entry)] += 1
         first_error = first_error or entry.error
+        for own in (own for own in with_fields(entry) if isinstance(own, FieldEntry)):
+            fields[shared_path(own.path)].append(any(attempt.right for attempt in own.attempts))
     note(f"{trace.path}: " + ", ".join(f"{n} {kind}" for kind, n in counts.most_common()) + ".")
+    if fields:
+        shown = (f"{path} {sum(right)} of {len(right)}" for path, right in fields.items())
+        note(f"Fields that were right in either attempt: {', '.join(shown)}.")
     if counts.keys() == {"failed"}:
         raise InputError(f"No item could be recorded. The first error: {first_error}")
     if first_error:

@@ -68,6 +68,15 @@ def _stamp(request: Request, setup: object, file_names: bool) -> str:
     calls = [call.model_dump() for turn in request.history for call in turn.tool_calls]
     # As text, since the order of keys counts.
     data = [json.dumps(own) for own in (request.output_schema, calls or None) if own is not None]
+    more = {"tools", "tool_choice", "tool_turns", "stop", "max_tokens", "image_offsets", "given"}
+    rest = request.model_dump(
+        mode="json",
+        include=more,
+        exclude={"tool_turns": {"__all__": {"images"}}},
+        exclude_defaults=True,
+    )
+    offsets = [turn.image_offsets for turn in request.history if turn.image_offsets]
+    data += [json.dumps([rest, offsets])] * bool(rest or offsets)
     return digest([setup, named if file_names else said, request.task, request.system, *data])
 
 

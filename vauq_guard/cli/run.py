@@ -24,7 +24,7 @@ _Ready = tuple[RequestLine, Request, Origin]
 
 
 def run(
-    requests: Annotated[Path, typer.Argument(help="JSON Lines of id, image, question and task.")],
+    requests: Annotated[Path, typer.Argument(help="JSON Lines of id, image, question and more.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="JSON Lines of results.")],
     model: options.Model = options.DEFAULT_MODEL,
     policy: options.PolicyName = None,
@@ -98,7 +98,8 @@ def _result_line(
     if isinstance(outcome, GuardError):
         return _error_line(line, outcome)
     result = outcome if drafts else outcome.without_drafts()
-    return origin.mark({"id": line.id, **result.model_dump(mode="json")})
+    own = {"columns": line.columns} if line.columns else {}
+    return origin.mark({"id": line.id, **own, **result.model_dump(mode="json")})
 
 
 def _summarise(written: list[Line], output: Path, target: str | None) -> None:

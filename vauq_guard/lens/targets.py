@@ -1,4 +1,4 @@
-"""Numbers that are given for all, or for one task or group, such as `0.1` and `OC=0.3`."""
+"""Numbers that are given for all, or for one task, group or field, such as `0.1` and `OC=0.3`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -24,9 +24,10 @@ class Fractions:
         *,
         choices: bool = False,
         ends: bool = False,
+        fields: Iterable[str] = (),
     ) -> Self:
         """`choices` allows `0.1/0.2`, and `ends` allows 0 and 1."""
-        tasks = [*GROUPS, *policy.tasks]
+        tasks = [*GROUPS, *policy.tasks, *dict.fromkeys([*policy.fields, *fields])]
         names = {name.casefold(): name for name in (NO_TASK, *tasks)} | {"": ""}
         by_name = {}
         for text in texts:
@@ -42,7 +43,7 @@ class Fractions:
         return cls(by_name)
 
     def choices_for(self, unit: Unit) -> tuple[float, ...]:
-        names = (unit.name, unit.task or NO_TASK, "")
+        names = (unit.name, unit.field or unit.name, unit.task or NO_TASK, "")
         return next((self.by_name[name] for name in names if name in self.by_name), ())
 
     def for_unit(self, unit: Unit) -> float | None:

@@ -1,10 +1,10 @@
-"""The questions that share one certificate: a task's, a group's, or the top level's."""
+"""The questions that share one certificate: a task's, a group's, a field's, or the top level's."""
 
 from typing import NamedTuple
 
 from vauq_guard.policy.certificate import certificate_owner
 from vauq_guard.policy.schema import Policy
-from vauq_guard.policy.settings import Settings
+from vauq_guard.policy.settings import OTHER_FIELDS, Settings
 
 NO_TASK = "default"
 """What tables and options call the questions that match no task."""
@@ -13,13 +13,20 @@ NO_TASK = "default"
 class Unit(NamedTuple):
     task: str | None
     group: str | None = None
+    field: str | None = None
 
     @property
     def name(self) -> str:
         return "/".join(filter(None, self)) or NO_TASK
 
     def settings(self, policy: Policy) -> Settings:
-        return policy.settings_for(self.task).for_group(self.group)
+        above = policy.settings_for(self.task)
+        return above.for_field(self.field) if self.field else above.for_group(self.group)
+
+    @property
+    def is_part(self) -> bool:
+        """Whether the first answer gives it, which is too late to choose a mask."""
+        return bool(self.group or self.field)
 
 
 def units_of(policy: Policy) -> list[Unit]:
@@ -28,5 +35,7 @@ def units_of(policy: Policy) -> list[Unit]:
     for task in (*policy.tasks, None):
         owns_groups = certificate_owner(policy, task) == task
         units += [Unit(task, group) for group in policy.settings_for(task).groups if owns_groups]
+        paths = [own for own in policy.settings_for(task).fields if own != OTHER_FIELDS]
+        units += [Unit(task, field=path) for path in paths if owns_groups]
         units.append(Unit(task))
     return units

@@ -33,11 +33,12 @@ class RequestKind(BaseModel):
     @classmethod
     def of(cls, request: Request, max_new_tokens: int, *, given: bool = False) -> Self:
         schema, tools = request.output_schema, request.tools
+        system = request.system and "\n".join(request.system.strip().splitlines())
         offered = [request.tool_choice, *(tool.model_dump() for tool in tools)]
         # Another model's limits did not shape the reading of its answer.
         stop, limit = ((), None) if given else (request.stop, request.max_tokens)
         return cls(
-            system=_named([request.system], request.system) if request.system else None,
+            system=_named([system], system) if system else None,
             output_schema=None if schema is None else _named(schema.get("properties", ()), schema),
             tools=_named([tool.name for tool in tools], offered) if tools else None,
             history=bool(request.history),

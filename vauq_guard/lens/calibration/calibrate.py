@@ -10,15 +10,18 @@ from vauq_guard.errors import GuardError, InputError
 from vauq_guard.lens.calibration.assessed import Assessed
 from vauq_guard.lens.calibration.dtypes import check_dtype
 from vauq_guard.lens.calibration.ledger import Ledger
-from vauq_guard.lens.calibration.probe_fit import fit_probe
+from vauq_guard.lens.calibration.probe_fit import fit_probe, has_own_words
 from vauq_guard.lens.calibration.risks import RISK_FIELDS, pooled_risk
 from vauq_guard.lens.calibration.thresholds import Finding, find_thresholds
+from vauq_guard.lens.calibration.whole_answer import prove_whole
+from vauq_guard.lens.recording.fields import FieldEntry, field_of
 from vauq_guard.lens.recording.replay import Recording, Replay
 from vauq_guard.lens.recording.trace import Trace
 from vauq_guard.lens.targets import Fractions
-from vauq_guard.lens.units import Unit
+from vauq_guard.lens.units import Unit, units_of
 from vauq_guard.policy.certificate import certificate_owner, config_hash
 from vauq_guard.policy.probe_file import encode_probe
+from vauq_guard.policy.request_kind import PLAIN
 from vauq_guard.policy.schema import Policy
 from vauq_guard.policy.settings import Certificate
 from vauq_guard.scoring.groups import GROUPS
@@ -48,7 +51,9 @@ def calibrate(
     header, notes = recording.trace.header, list(recording.notes)
     probe, assessed = fit_probe(recording)
     apart = _tasks_apart(recording, targets)
-    by_unit = _by_unit(header.policy, assessed, apart)
+    in_words = [own for own in assessed if not field_of(own.entry)]
+    by_field, wholes = _by_field(assessed, apart)
+    by_unit = _by_unit(header.policy, in_words, apart) | by_field
     findings = [
         find_thresholds(recording.trace, unit, own, targets.choices_for(unit), confidence, ledger)
         for unit, own in by_unit.items()
@@ -59,11 +64,18 @@ def calibrate(
             f"No question in {recording.trace.path} is routed to a task with a target."
         )
 
-    fields, content = _with_findings(header.policy, findings, assessed, apart), None
+    fields, content = _with_findings(header.policy, findings, in_words, apart), None
     if probe:
         content, sha256 = encode_probe(probe)
         fields["probe"] = {"file": probe_name, "sha256": sha256, "weights": header.model.weights}
     uncertified = Policy(**fields)
+    for unit, own in wholes.items():
+        parts = [each for each in findings if each.unit.field and each.unit.task == unit.task]
+        if parts and unit not in by_unit and (wanted := targets.choices_for(unit)):
+            trace = recording.trace
+            findings.append(
+                prove_whole(trace, uncertified, unit, own, parts, max(wanted), confidence)
+            )
     proved = [finding.unit for finding in findings if finding.proof]
     dtypes = [header.model.precision]
     for other in other_dtypes:
@@ -75,9 +87,36 @@ def calibrate(
             _confirm(recording.trace, uncertified, finding)
             certificate = _certificate(recording.trace, finding, confidence, dtypes)
             written = certificate.model_dump(mode="json", exclude_none=True)
+            written.pop("requests")
+            if finding.kinds != (PLAIN,):
+                written["requests"] = [
+                    own.model_dump(exclude_defaults=True) for own in finding.kinds
+                ]
             written["seal"] = config_hash(uncertified, *finding.unit, certificate)
             _section(fields, finding.unit)["certificate"] = written
+    if not has_own_words(recording):
+        _keep_certificates(header.policy, uncertified, fields, {own.unit for own in findings})
     return Calibration(Policy(**fields), content, findings, notes)
+
+
+def _keep_certificates(recorded: Policy, new: Policy, fields: _Fields, changed: set[Unit]) -> None:
+    """Calibrating fields or given answers leaves those that still hold for the other answers."""
+    for unit in (unit for unit in units_of(recorded) if unit not in changed):
+        old = unit.settings(recorded).certificate
+        if old and old.seal == config_hash(new, *unit, old):
+            _section(fields, unit)["certificate"] = old.model_dump(mode="json", exclude_unset=True)
+
+
+def _by_field(
+    assessed: list[Assessed], apart: set[str]
+) -> tuple[dict[Unit, list[Assessed]], dict[Unit, list[Assessed]]]:
+    """The fields of JSON answers, and the answers that they are of."""
+    fields, wholes = defaultdict(list), defaultdict(list)
+    for own in assessed:
+        if path := field_of(own.entry):
+            unit = Unit(own.entry.routed if own.entry.routed in apart else None, field=path)
+            (fields if isinstance(own.entry, FieldEntry) else wholes)[unit].append(own)
+    return fields, wholes
 
 
 def _tasks_apart(recording: Recording, targets: Fractions) -> set[str]:
@@ -117,7 +156,11 @@ def _with_findings(
     fields = recorded.model_dump(mode="json", exclude_unset=True)
     fields.pop("probe", None)
     for scope in (fields, *fields.get("tasks", {}).values()):
-        for section in (scope, *scope.get("groups", {}).values()):
+        for section in (
+            scope,
+            *scope.get("groups", {}).values(),
+            *scope.get("fields", {}).values(),
+        ):
             section.pop("certificate", None)
     changed = {finding.unit: finding.fields for finding in findings}
     grouped = any(unit.group for unit in changed)
@@ -145,7 +188,10 @@ def _with_findings(
 
 def _section(fields: _Fields, unit: Unit) -> _Fields:
     section: _Fields = fields if unit.task is None else fields["tasks"][unit.task]
-    return section.setdefault("groups", {}).setdefault(unit.group, {}) if unit.group else section
+    if unit.is_part:
+        parts = section.setdefault("fields" if unit.field else "groups", {})
+        section = parts.setdefault(unit.field or unit.group, {})
+    return section
 
 
 def _certificate(
@@ -168,6 +214,7 @@ def _certificate(
         sample=finding.sample_hash,
         attempts=finding.attempts,
         judge=", ".join(sorted(finding.judges)) or None,
+        requests=finding.kinds,
         deciles=finding.deciles,
         seal="",
     )

@@ -13,7 +13,9 @@ from vauq_guard.lens.calibration.thresholds import Finding
 from vauq_guard.lens.targets import percent
 from vauq_guard.lens.units import Unit
 from vauq_guard.policy.certificate import certificate_owner
+from vauq_guard.policy.request_kind import PLAIN, describe_kinds
 from vauq_guard.policy.schema import Policy
+from vauq_guard.policy.settings import OTHER_FIELDS, WHOLE
 
 _PREAMBLE = (
     "Written by `vauq-guard calibrate`. A certificate promises that, on requests like the suite's, "
@@ -31,6 +33,7 @@ _LAST_KEYS = (
     "certificate",
     "probe",
     "groups",
+    "fields",
     "tasks",
     "words",
 )
@@ -38,12 +41,17 @@ _LAST_KEYS = (
 
 def describe(finding: Finding) -> str:
     name, target = finding.unit.name, percent(finding.target)
+    name += " (the whole answer)" * (finding.unit.field == WHOLE)
     if proof := finding.proof:
         outcome = (
             f"{name} is certified at {target} error. Of {len(finding.sample)} calibrate pictures "
             f"it accepted {proof.accepted} ({proof.accepted / len(finding.sample):.0%}), "
             f"with {proof.wrong} wrong."
         )
+        if finding.kinds != (PLAIN,):
+            outcome += f" It covers {describe_kinds(finding.kinds)}."
+    elif not finding.fields:
+        outcome = f"{name} could not be certified at {target} error. Its fields decide on it."
     else:
         outcome = f"{name} could not be certified at {target} error, and accepts nothing."
     return " ".join([outcome, *finding.remarks])
@@ -54,12 +62,11 @@ def as_yaml(calibration: Calibration) -> str:
     document = _section(policy.model_dump(mode="json", exclude_unset=True))
     described = {finding.unit: describe(finding) for finding in calibration.findings}
     parts = [("tasks", Unit(name)) for name in policy.tasks if certificate_owner(policy, name)]
-    for key, unit in [*parts, *(("groups", Unit(None, name)) for name in policy.groups)]:
-        text = described.get(unit, f"{unit.name} was not calibrated, and is uncertified.")
+    parts += [("groups", Unit(None, name)) for name in policy.groups]
+    for key, unit in [*parts, *(("fields", Unit(None, field=path)) for path in policy.fields)]:
+        text = described.get(unit) or _not_calibrated(unit, policy)
         document[key].yaml_set_comment_before_after_key(unit.name, _wrapped(text), indent=2)
-    others = (
-        "answers in no group, such as JSON" if policy.groups else "questions that match no task"
-    )
+    others = "answers in no group" if policy.groups else "questions that match no task"
     text = described.get(Unit(None), f"For {others}. These rules are uncertified.")
     document.yaml_set_comment_before_after_key("rules", _wrapped(text))
     document.yaml_set_start_comment("\n".join(map(_wrapped, [_PREAMBLE, *calibration.notes])))
@@ -70,12 +77,20 @@ def as_yaml(calibration: Calibration) -> str:
     return stream.getvalue()
 
 
+def _not_calibrated(unit: Unit, policy: Policy) -> str:
+    if unit.field == OTHER_FIELDS:
+        return "For each field of JSON that is not listed. These rules are uncertified."
+    if unit.settings(policy).certificate:
+        return f"{unit.name} keeps the certificate that it had."
+    return f"{unit.name} was not calibrated, and is uncertified."
+
+
 def _section(fields: dict[str, Any]) -> CommentedMap:
     middle = [key for key in fields if key not in _FIRST_KEYS + _LAST_KEYS]
     section = CommentedMap()
     for key in (key for key in (*_FIRST_KEYS, *middle, *_LAST_KEYS) if key in fields):
         value = fields[key]
-        if key in ("tasks", "groups"):
+        if key in ("tasks", "groups", "fields"):
             section[key] = CommentedMap({name: _section(task) for name, task in value.items()})
         elif key in ("risk", "risk_after_reobserve") and value:
             # Older YAML readers take a bare yes or no for a boolean.

@@ -14,11 +14,12 @@ from vauq_guard.lens.calibration.assessed import Assessed
 from vauq_guard.lens.calibration.familiarity_fit import Tensors, fit_familiarity
 from vauq_guard.lens.calibration.logistic import solve_logistic
 from vauq_guard.lens.calibration.risk_fit import fit_risk, folds_by_picture
+from vauq_guard.lens.recording.fields import field_of
 from vauq_guard.lens.recording.replay import Recording
 from vauq_guard.lens.recording.trace import Entry
 from vauq_guard.lens.suites.items import EXPLANATION
 from vauq_guard.policy.schema import probe_for
-from vauq_guard.scoring.groups import Assessment, assess, says_yes
+from vauq_guard.scoring.groups import Assessment, assess, group_of_given, says_yes
 from vauq_guard.scoring.probe import Probe, prompt_features
 
 _HEADS_BY_LABEL = {"OCR": "reading", EXPLANATION: "explanation"}
@@ -30,6 +31,8 @@ _KIND_PENALTY, _NO_PENALTY = 10.0, 0.5
 def fit_probe(recording: Recording) -> tuple[Probe | None, list[Assessed]]:
     """The probe, and every labelled entry as a guard with it would assess that entry."""
     header = recording.trace.header
+    if not has_own_words(recording):  # then nothing here bears on the probe
+        return _recorded_probe(recording), [_assessed(own, None) for own in recording.entries]
     tune = [
         Assessed(entry, Assessment("phrase"))
         for entry in (*recording.entries, *recording.unlabelled)
@@ -59,6 +62,11 @@ def fit_probe(recording: Recording) -> tuple[Probe | None, list[Assessed]]:
     ]
 
 
+def has_own_words(recording: Recording) -> bool:
+    """Whether the model answered any request in words, as against JSON or another model's."""
+    return any(not (entry.given or field_of(entry)) for entry in recording.entries)
+
+
 def _recorded_probe(recording: Recording) -> Probe | None:
     """Its heads stand in for those that this suite has too few examples of."""
     header = recording.trace.header
@@ -75,9 +83,12 @@ def _recorded_probe(recording: Recording) -> Probe | None:
 
 
 def _assessed(entry: Entry, probe: Probe | None) -> Assessed:
-    if not entry.attempts:
+    if not entry.attempts or field_of(entry):
         return Assessed(entry, Assessment("phrase"))
-    return Assessed(entry, assess(entry.attempts[0].draft(), probe))
+    found = assess(
+        entry.attempts[0].draft(), None if entry.given or entry.output_format.tools else probe
+    )
+    return Assessed(entry, replace(found, group=group_of_given(found)) if entry.given else found)
 
 
 def _kind_head(head: str, tune: Sequence[Assessed], labels: NDArray[np.bool_]) -> Tensors:

@@ -1,5 +1,6 @@
 """Fitting the probability that an answer is wrong: a logistic model, small enough to read."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -73,6 +74,9 @@ def fit_risk(
         for name, slope in zip(columns, slopes, strict=False)
     }
     bias -= sum(weight * float(columns[name].mean()) for name, weight in weights.items())
+    if any(own.draft.forced for own in answers):
+        # With no weight for it, the rules would double the odds for each bit themselves.
+        weights.setdefault("disagreement", round(math.log(2), _DECIMALS))
     rounded = (round(offset, _DECIMALS) for offset in slopes[len(columns) :])
     model = RiskModel(
         bias=round(bias, _DECIMALS),

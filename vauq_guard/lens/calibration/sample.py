@@ -13,6 +13,8 @@ from vauq_guard.lens.calibration.assessed import Assessed
 from vauq_guard.lens.calibration.logistic import Floats
 from vauq_guard.lens.recording.trace import RecordedAttempt
 from vauq_guard.policy.settings import Settings
+from vauq_guard.scoring.draft import Span
+from vauq_guard.scoring.vauq import disagreement
 
 
 @dataclass(frozen=True)
@@ -71,5 +73,10 @@ def _mean_entropies(attempt: RecordedAttempt, settings: Settings) -> list[list[f
     """For each span that the rules must accept: the plain pass, and then each masked one."""
     by_sentence = settings.decide_on == "worst_sentence" and attempt.sentences
     spans = [slice(*own) for own in attempt.sentences] if by_sentence else [slice(None)]
-    passes = (attempt.plain, *attempt.masked)
-    return [[fmean(own.entropies[span]) if own else np.nan for own in passes] for span in spans]
+    passes, lines = (attempt.plain, *attempt.masked), []
+    for span in spans:
+        # The rules add it to entropy and to vauq, which is the same as adding it to each pass.
+        draft = attempt.draft() if attempt.forced else None
+        added = disagreement(Span(draft, draft.whole.tokens[span])) if draft else 0.0
+        lines.append([fmean(own.entropies[span]) + added if own else np.nan for own in passes])
+    return lines

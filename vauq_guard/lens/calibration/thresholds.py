@@ -1,6 +1,7 @@
-"""The risk, the thresholds and the proof for one task or group."""
+"""The risk, the thresholds and the proof for one task, group or field."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -19,6 +20,7 @@ from vauq_guard.lens.recording.replay import one_per_picture
 from vauq_guard.lens.recording.trace import Entry, Trace
 from vauq_guard.lens.targets import percent
 from vauq_guard.lens.units import Unit
+from vauq_guard.policy.request_kind import RequestKind
 from vauq_guard.policy.settings import Settings
 from vauq_guard.runner.protocol import Mask
 from vauq_guard.scoring.vauq import vauq_score
@@ -42,6 +44,12 @@ class Finding:
     repeated: bool = False
     """Whether this very calibration was run before."""
     remarks: list[str] = field(default_factory=list)
+    choices: int = 1
+    """Among how many outcomes the calibrate split chose."""
+
+    @property
+    def kinds(self) -> tuple[RequestKind, ...]:
+        return tuple(kind for kind, _ in Counter(own.kind for own in self.sample).most_common())
 
     @property
     def sample_hash(self) -> str:
@@ -60,16 +68,20 @@ def find_thresholds(
     settings, masks = unit.settings(header.policy), header.masks[unit.task or ""]
     plain = [own for own in questions if not own.assessment.asks_explanation]
     tune = [own for own in plain if own.entry.split == "tune"]
-    held = {q.entry.id: q for q in questions if q.entry.split == "calibrate" and q.is_certifiable}
-    sample = [held[entry.id] for entry in one_per_picture(own.entry for own in held.values())]
-    grades = (attempt.grade for own in questions for attempt in own.entry.attempts)
+    sample = calibrate_sample(questions, max(targets), confidence)
     finding = Finding(
         unit,
         max(targets),
         [own.entry for own in sample],
         {"rules": [_fallback(settings)]},
-        {grade.judge for grade in grades if grade and grade.judge},
+        judges_of(questions),
     )
+    kinds = {own.entry.kind for own in questions}
+    if len(kinds) > 1 and (rare := kinds - {*finding.kinds}):
+        finding.remarks.append(
+            f"Kinds of request that have too few calibrate pictures to be covered: {len(rare)}. "
+            "Each system prompt, and each schema, is a kind of its own."
+        )
     if not tune or not sample:
         finding.remarks.append(
             f"It has {len(tune)} tune questions and {len(sample)} calibrate pictures. The target "
@@ -81,22 +93,22 @@ def find_thresholds(
         raise InputError(f"{trace.path} has no sentences. Record the suite again.")
 
     # A group has too many different answers for an offset of each to help.
-    risks = Risks(tune, sample, len(masks), settings, offsets=unit.group is None)
+    risks = Risks(tune, sample, len(masks), settings, offsets=not unit.is_part)
     with_crop = all(
         len(own.entry.attempts) > 1 and not own.entry.attempts[0].claims
         for own in sample
         if own.entry.attempts and own.entry.attempts[0].is_scored
     )
     # The mask is chosen before the answer that gives the group, so groups cannot choose one.
-    choices = candidates(risks.tune, with_crop, any_score=unit.group is None)
+    choices = candidates(risks.tune, with_crop, any_score=not unit.is_part)
     learner = ltt.Learner(risks.tune, choices, len(sample), confidence)
     plan = learner.plan(targets)
     grid, tested = risks.as_written(plan.grid)
-    finding.target = plan.target
+    finding.target, finding.choices = plan.target, len(grid.first) - plan.start + 1
     finding.proof = ltt.prove(replace(plan, grid=grid), tested, confidence)
     if finding.proof:
         finding.fields = _as_fields(unit, grid, finding.proof.index, masks, settings)
-        if header.policy.groups:
+        if header.policy.groups and not unit.field:
             finding.fields["when_unfamiliar"] = _stricter(
                 plan.grid, finding.proof.index, risks.tune, settings
             )
@@ -120,12 +132,26 @@ def find_thresholds(
     return finding
 
 
+def calibrate_sample(questions: list[Assessed], target: float, confidence: float) -> list[Assessed]:
+    """One question for each picture. A few rows of some kind must not certify all of that kind."""
+    held = {q.entry.id: q for q in questions if q.entry.split == "calibrate" and q.is_certifiable}
+    pictures = Counter(kind for kind, _ in {(q.entry.kind, q.entry.picture) for q in held.values()})
+    fewest = fewest_accepted(target, confidence) if len(pictures) > 1 else 0
+    usual = (own.entry for own in held.values() if pictures[own.entry.kind] >= fewest)
+    return [held[entry.id] for entry in one_per_picture(usual)]
+
+
+def judges_of(questions: list[Assessed]) -> set[str]:
+    grades = (attempt.grade for own in questions for attempt in own.entry.attempts)
+    return {grade.judge for grade in grades if grade and grade.judge}
+
+
 def _as_fields(
     unit: Unit, grid: ThresholdGrid, index: int, masks: Sequence[Mask], settings: Settings
 ) -> _Fields:
     first, second, bound = float(grid.first[index]), float(grid.second[index]), _bound(unit, grid)
     fields: _Fields = {}
-    if unit.group is None:
+    if not unit.is_part:
         alpha, mask = settings.score.alpha if grid.alpha is None else grid.alpha, masks[grid.mask]
         fields["score"] = {"alpha": alpha, "mask_ratio": mask.ratio, "layers": list(mask.layers)}
     fields["rules"] = [{bound: first, "action": "accept"}] if np.isfinite(first) else []
@@ -146,7 +172,7 @@ def _stricter(grid: ThresholdGrid, index: int, tune: Sample, settings: Settings)
 
 
 def _bound(unit: Unit, grid: ThresholdGrid) -> str:
-    return "max_risk" if grid.alpha is None else "max_entropy" if unit.group else "max_vauq"
+    return "max_risk" if grid.alpha is None else "max_entropy" if unit.is_part else "max_vauq"
 
 
 def _fallback(settings: Settings) -> _Fields:

@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from vauq_guard.adapters.arguments import AnsweredRequest
 from vauq_guard.errors import GuardError
 from vauq_guard.images.sources import Sources
-from vauq_guard.lens.recording.trace import Entry, Header, RecordedAttempt
+from vauq_guard.lens.recording.trace import Entry, Header
 from vauq_guard.lens.suites.items import TIERS, Item
 from vauq_guard.pipeline.loop import run_loop
 from vauq_guard.pipeline.model_calls import ask_model, attempt_for
-from vauq_guard.pipeline.state import RequestState
+from vauq_guard.pipeline.state import GivenAnswer, RequestState
 from vauq_guard.policy.schema import Policy
 from vauq_guard.policy.settings import Settings
 from vauq_guard.runner.protocol import Mask, Runner, Sampling
 from vauq_guard.scoring.groups import GROUPS
 from vauq_guard.storage.digest import digest
-from vauq_guard.types import Request
 
 _MIDDLE_LAYERS = (0.3125, 0.78125)
 _LATE_LAYERS = (0.53125, 0.9375)
@@ -34,7 +34,7 @@ def candidate_masks(settings: Settings, own_alone: bool = False) -> tuple[Mask, 
 
 
 def request_digest(item: Item) -> str:
-    return digest([item.picture, item.question])
+    return digest([item.picture, item.question, *filter(None, [item.context_hash])])
 
 
 def named_task(policy: Policy, item: Item) -> str | None:
@@ -45,7 +45,8 @@ def named_task(policy: Policy, item: Item) -> str | None:
 
 def votes_for(item: Item, votes: int) -> int:
     """Lens takes a majority vote on its reasoning tasks alone."""
-    return votes if TIERS.get(item.task or "") == "reasoning" else 0
+    is_answered = isinstance(item.context, AnsweredRequest)
+    return votes if TIERS.get(item.task or "") == "reasoning" and not is_answered else 0
 
 
 def observe(
@@ -58,10 +59,11 @@ def observe(
     """Ungraded entries, in the items' order. The decisions are dropped, so nothing escalates."""
     read, states = Sources().once_each(), []
     for item in items:
-        request = Request(
-            images=item.image, question=item.question, task=named_task(header.policy, item)
+        request = item.request(named_task(header.policy, item))
+        given = GivenAnswer(request.given) if isinstance(request, AnsweredRequest) else None
+        states.append(
+            state := RequestState.open(request, header.policy, runner.identity, read, given)
         )
-        states.append(state := RequestState.open(request, header.policy, runner.identity, read))
         state.masks = header.masks[state.task or ""]
         state.records_hidden_states = bool(header.policy.groups)
         state.second_attempt = wants_crop(state.task)
@@ -75,14 +77,14 @@ def observe(
             if error := errors[state]:
                 raise error
             found = {
-                "attempts": tuple(RecordedAttempt.of(own, state.masks) for own in state.drafts),
-                "group": state.assessment and state.assessment.group,
+                **Entry.fields_from(state),
                 "grid": _grid(state),
                 "samples": _samples(runner, state, entry.request, votes_for(item, votes)),
             }
             entries.append(entry.model_copy(update=found))
         except GuardError as error:
-            entries.append(entry.model_copy(update={"error": str(error)}))
+            asked = {"kind": state.kind, "output_format": state.output_format}
+            entries.append(entry.model_copy(update={**asked, "error": str(error)}))
     return entries
 
 

@@ -11,6 +11,7 @@ from vauq_guard.errors import InputError, ModelError
 from vauq_guard.lens.graders import Judge, grade, grade_vote
 from vauq_guard.lens.graders.diagnosis import differs_in_date_order, examples
 from vauq_guard.lens.graders.grades import Grade
+from vauq_guard.lens.recording.fields import field_of, is_malformed, with_field_grades
 from vauq_guard.lens.recording.observe import (
     blank_entry,
     candidate_masks,
@@ -72,7 +73,11 @@ class Observer:
         cropped = entry.attempts[0].is_scored and any(
             map(self.wants_crop, {entry.routed, entry.group or entry.routed})
         )
-        return len(entry.attempts) > cropped and len(entry.samples) >= votes_for(item, self.votes)
+        # An answer that does not fit its format has no second attempt.
+        is_complete = (
+            len(entry.attempts) > cropped or entry.readings is not None or is_malformed(entry)
+        )
+        return is_complete and len(entry.samples) >= votes_for(item, self.votes)
 
 
 class Recorder:
@@ -134,16 +139,24 @@ def graded(
         return {**seen, "judge": judge, "earlier": earlier if keep else None}
 
     attempts = [
-        attempt.model_copy(update={"grade": grade(item, attempt.answer, **how(attempt.grade))})
+        attempt.model_copy(
+            update={
+                "grade": grade(item, attempt.answer, **how(attempt.grade)),
+                "fields": attempt.fields if item.is_labelled else {},
+            }
+        )
         for attempt in entry.attempts
     ]
-    return blank_entry(item, entry.routed).model_copy(
+    recorded = ("group", "grid", "samples", "error", "kind", "output_format", "given", "readings")
+    fresh = blank_entry(item, entry.routed).model_copy(
         update={
             "attempts": tuple(attempts),
             "vote": grade_vote(item, entry.samples, **how(entry.vote)) if entry.samples else None,
-            **{name: getattr(entry, name) for name in ("group", "grid", "samples", "error")},
+            **{name: getattr(entry, name) for name in recorded},
         }
     )
+    has_fields = attempts and item.is_labelled and (item.fields or field_of(entry))
+    return with_field_grades(fresh, item, judge, keep=keep) if has_fields else fresh
 
 
 def regraded(trace: Trace, items: Sequence[Item], judge: Judge | None) -> Iterator[Entry]:
@@ -164,7 +177,7 @@ def grade_warnings(trace: Trace, items: Sequence[Item]) -> Iterator[str]:
     groups: dict[str, list[Item]] = defaultdict(list)
     right, reordered = set[str](), list[Item]()
     for entry in trace.entries():
-        if not entry.attempts or entry.attempts[0].grade is None:
+        if not entry.attempts or entry.attempts[0].grade is None or field_of(entry):
             continue
         item = by_id[entry.id]
         groups[f"of the task {item.task}" if item.task else "with no task"].append(item)
@@ -204,6 +217,7 @@ def suite_of(trace: Trace) -> Suite:
         images=images,
         task=source.task,
         encoding=source.encoding,
+        every_row=source.every_row,
     )
 
 

@@ -6,21 +6,22 @@ from functools import cache
 from typing import Self
 
 from vauq_guard.errors import InputError
+from vauq_guard.lens.graders.grades import Grade
+from vauq_guard.lens.recording.fields import FieldEntry, field_of, is_right_after, with_fields
 from vauq_guard.lens.recording.trace import Entry, RecordedAttempt, Trace
 from vauq_guard.lens.suites.items import EXPLANATION
 from vauq_guard.lens.units import NO_TASK, Unit
-from vauq_guard.pipeline.loop import run_loop
+from vauq_guard.pipeline.loop import Answered, run_loop
 from vauq_guard.pipeline.state import LoopState
 from vauq_guard.policy.certificate import certificate_owner, routes_digest, why_uncertified
 from vauq_guard.policy.schema import Policy, probe_for
 from vauq_guard.runner.protocol import Mask
-from vauq_guard.scoring.draft import Draft
 from vauq_guard.types import Action, Score
 
 
 @dataclass(frozen=True)
 class Recording:
-    """The labelled entries of a trace."""
+    """The labelled entries of a trace. Each labelled field of JSON is an entry too."""
 
     trace: Trace
     entries: list[Entry]
@@ -41,7 +42,14 @@ class Recording:
             "failed in the model, and count as not accepted": failed,
         }
         notes = [f"{trace.path}: {n} items {text}." for text, n in counts.items() if n > 0]
-        return cls(trace, entries, notes, unlabelled)
+        return cls(
+            trace, [own for entry in entries for own in with_fields(entry)], notes, unlabelled
+        )
+
+    @property
+    def fields(self) -> list[str]:
+        """The paths that have labels."""
+        return list(filter(None, dict.fromkeys(map(field_of, self.entries))))
 
     def by_task(self) -> dict[str | None, list[Entry]]:
         """By routed task, in the policy's order. A task that got no question is left out."""
@@ -98,7 +106,7 @@ class Replay:
         wanted = Mask(settings.score.mask_ratio, settings.score.layers)
         if wanted not in masks:
             raise self._mismatch(f"other masked fractions or layers for {self._name}")
-        levels = (settings, *map(settings.for_group, settings.groups))
+        levels = settings.levels
         if any(own.reobserves for own in levels) and wanted.layers != masks[0].layers:
             raise self._mismatch(f"crops from other layers for {self._name}")
         if any(own.decide_on == "worst_sentence" for own in levels) and not header.sentences:
@@ -111,33 +119,67 @@ class Replay:
         self._settings, self._mask = settings, masks.index(wanted)
         self._owner = certificate_owner(policy, task)
         self._why_not = cache(
-            lambda group: (
-                None if as_if_certified else why_uncertified(policy, task, header.model, group)
+            lambda *unit: (
+                None if as_if_certified else why_uncertified(policy, task, header.model, *unit)
             )
         )
+        self._last: tuple[Entry, LoopState] | None = None
 
     def outcome(self, entry: Entry) -> Outcome:
+        unit = Unit(self._owner, field=field_of(entry))
         if not entry.attempts:
-            return Outcome(entry, Unit(self._owner), "refuse")
-        state = LoopState(
-            settings=self._settings, why_group_uncertified=self._why_not, probe=self._probe
-        )
-
-        def stored_answer(_: Sequence[LoopState]) -> list[Draft]:
-            if len(state.steps) == len(entry.attempts):
-                raise self._mismatch(f"no second look for {self._name}")
-            return [entry.attempts[len(state.steps)].draft(self._mask)]
-
-        next(run_loop([state], stored_answer))
+            return Outcome(entry, unit, "refuse")
+        if isinstance(entry, FieldEntry):
+            return self._of_field(entry, unit)
+        state = self._decided(entry)
         last = state.steps[-1]
+        if state.readings is not None:
+            right = is_right_after(entry, [path for path, own in last.fields.items() if own.crop])
+            merged = RecordedAttempt(answer=last.answer or "", grade=Grade(right=right))
+            entry = entry.model_copy(update={"attempts": (*entry.attempts, merged)})
         return Outcome(
             entry,
-            Unit(self._owner, state.group),
+            unit._replace(group=state.group),
             last.action,
             tuple(step.score for step in state.steps),
             unfamiliar=bool(state.assessment and state.assessment.unfamiliar),
             certified=last.action == "accept" and not (state.why_uncertified or last.edited),
         )
+
+    def _of_field(self, entry: FieldEntry, unit: Unit) -> Outcome:
+        steps = self._decided(entry.whole).steps
+        if not (verdicts := [step.fields[entry.path] for step in steps if step.fields]):
+            return Outcome(entry, unit, "refuse")
+        last = verdicts[-1]
+        scores = (verdicts[0].score, last.score) if last.crop else (last.score,)
+        is_covered = not self._why_not(None, entry.path, entry.kind)
+        return Outcome(
+            entry, unit, last.action, scores, certified=last.action == "accept" and is_covered
+        )
+
+    def _decided(self, entry: Entry) -> LoopState:
+        """The fields of one answer come in a row, and share one run of the loop."""
+        if self._last and self._last[0] is entry:
+            return self._last[1]
+        state = LoopState(
+            settings=self._settings,
+            why_unit_uncertified=self._why_not,
+            probe=self._probe,
+            kind=entry.kind,
+            output_format=entry.output_format,
+            given=entry.given,
+        )
+
+        def stored_answer(_: Sequence[LoopState]) -> list[Answered]:
+            if state.steps and entry.readings is not None:
+                return [{path: own.reading(self._mask) for path, own in entry.readings.items()}]
+            if len(state.steps) == len(entry.attempts):
+                raise self._mismatch(f"no second look for {self._name}")
+            return [entry.attempts[len(state.steps)].draft(self._mask)]
+
+        next(run_loop([state], stored_answer))
+        self._last = entry, state
+        return state
 
     def _mismatch(self, what: str) -> InputError:
         return InputError(

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import (
@@ -15,6 +15,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    JsonValue,
     ValidationError,
     field_serializer,
     model_validator,
@@ -23,10 +24,13 @@ from pydantic import (
 from vauq_guard.errors import InputError, PolicyError
 from vauq_guard.lens.graders.grades import Grade
 from vauq_guard.lens.suites.items import Split
+from vauq_guard.pipeline.state import GivenAnswer, RequestState
+from vauq_guard.policy.request_kind import PLAIN, RequestKind
 from vauq_guard.policy.schema import Policy
 from vauq_guard.runner.protocol import Mask, ModelIdentity, Observation, TokenScores, is_finite
-from vauq_guard.scoring.draft import Draft, Sentence, is_empty
+from vauq_guard.scoring.draft import Draft, Reading, Sentence, is_empty
 from vauq_guard.scoring.signals import SIGNALS, signal_value
+from vauq_guard.structured_output.output_format import OutputFormat
 from vauq_guard.types import Box, EntropyKind
 
 VERSION = 1
@@ -62,7 +66,14 @@ class RecordedAttempt(_Stored):
     signals: dict[str, float] = {}
     """Of the whole answer, under the first mask."""
     entropy_kind: EntropyKind = "exact"
+    forced: bool = False
+    token_ends: tuple[int, ...] = ()
+    """With the margins in `plain`, kept only where the answer was given or may have fields."""
+    value: JsonValue = None
+    """Of a field's second reading."""
     grade: Grade | None = None
+    fields: dict[str, Grade] = {}
+    """By path, for each labelled field."""
 
     @model_validator(mode="after")
     def _tokens_agree(self) -> Self:
@@ -71,13 +82,16 @@ class RecordedAttempt(_Stored):
             raise ValueError("an answer has no tokens")
         if any(not 0 <= a < b <= len(p.entropies) for a, b in self.sentences for p in passes):
             raise ValueError("a sentence lies outside the answer's tokens")
+        lists = [self.token_ends, *(own.margins for own in passes)]
+        if any(own and len(own) != len(p.entropies) for own in lists for p in passes[:1]):
+            raise ValueError("its lists of tokens differ in length")
         if len({len(row) for row in self.hidden}) > 1 or any(len(row) % 2 for row in self.hidden):
             raise ValueError("its hidden states are cut short")
         return self
 
     @classmethod
-    def of(cls, draft: Draft, masks: Sequence[Mask]) -> Self:
-        found = draft.observation
+    def of(cls, draft: Draft, masks: Sequence[Mask], *, in_full: bool = False) -> Self:
+        found, in_full = draft.observation, in_full or draft.forced
         if not is_finite(found):
             return cls(answer=found.answer, truncated=found.truncated, crop=draft.crop)
         run = [mask for mask in masks if not draft.crop or mask.layers == masks[0].layers]
@@ -89,7 +103,7 @@ class RecordedAttempt(_Stored):
         return cls(
             answer=found.answer,
             truncated=found.truncated,
-            plain=_rounded(found.plain),
+            plain=_rounded(found.plain, margins=in_full),
             masked=tuple(map(by_mask.get, masks)),
             sentences=tuple(sentences) if len(sentences) > 1 else (),
             crop=draft.crop,
@@ -103,6 +117,32 @@ class RecordedAttempt(_Stored):
                 if value is not None and math.isfinite(value)
             },
             entropy_kind=found.entropy_kind,
+            forced=draft.forced,
+            token_ends=found.token_ends if in_full else (),
+        )
+
+    @classmethod
+    def of_reading(cls, reading: Reading, masks: Sequence[Mask]) -> Self:
+        if not reading.is_usable:
+            return cls(answer=reading.draft.observation.answer, crop=reading.draft.crop)
+        return cls.of(reading.draft, masks).model_copy(update={"value": reading.value})
+
+    def reading(self, mask: int) -> Reading:
+        return Reading(self.draft(mask), self.is_scored, self.value)
+
+    def part(self, start: int, end: int) -> "RecordedAttempt":
+        """One value of a JSON answer, under every mask."""
+        if not self.plain:
+            return RecordedAttempt(answer=self.answer[start:end])
+        parts = [self.draft(mask).part(start, end).observation for mask in range(len(self.masked))]
+        return RecordedAttempt(
+            answer=parts[0].answer,
+            truncated=self.truncated,
+            plain=parts[0].plain,
+            masked=tuple(own.masked[0] if own.masked else None for own in parts),
+            entropy_kind=self.entropy_kind,
+            forced=True,
+            token_ends=parts[0].token_ends,
         )
 
     @property
@@ -111,7 +151,7 @@ class RecordedAttempt(_Stored):
 
     @property
     def is_scored(self) -> bool:
-        return self.plain is not None and not is_empty(self.answer)
+        return self.plain is not None and (self.forced or not is_empty(self.answer))
 
     def draft(self, mask: int = 0) -> Draft:
         """As the loop had it, under one of the entry's masks. Sentences keep only their tokens."""
@@ -123,7 +163,7 @@ class RecordedAttempt(_Stored):
         )
         found = Observation(self.answer, self.truncated, plain, masked, hidden_states=states)
         return Draft(
-            replace(found, entropy_kind=self.entropy_kind),
+            replace(found, entropy_kind=self.entropy_kind, token_ends=self.token_ends),
             tuple(
                 Sentence(0, len(self.answer), range(*span), presence)
                 for span, presence in zip(spans, self.claims or [None] * len(spans), strict=False)
@@ -132,20 +172,22 @@ class RecordedAttempt(_Stored):
             detail=self.detail,
             crop=self.crop,
             signals=self.signals,
+            forced=self.forced,
         )
 
 
-def _rounded(found: TokenScores) -> TokenScores:
+def _rounded(found: TokenScores, *, margins: bool = False) -> TokenScores:
     return TokenScores(
         tuple(round(value, _DECIMALS) for value in found.entropies),
         tuple(round(min(value, 1e4), _DECIMALS) for value in found.surprisals),
+        tuple(round(max(-1e4, min(own, 1e4)), _DECIMALS) for own in found.margins if margins),
     )
 
 
 class Entry(_Stored):
     id: str
     request: str
-    """A hash of the picture and the question."""
+    """A hash of the pictures, the question, and any more that the request has."""
     picture: str
     split: Split
     task: str | None = None
@@ -160,9 +202,32 @@ class Entry(_Stored):
     grid: tuple[int, int] | None = None
     """The columns and rows of image tokens, by which some families measure their boxes."""
     attempts: tuple[RecordedAttempt, ...] = Field((), alias="looks")
+    kind: RequestKind = PLAIN
+    output_format: OutputFormat = OutputFormat()
+    given: GivenAnswer | None = None
+    readings: dict[str, RecordedAttempt] | None = None
+    """By path, where the second attempt read fields again."""
     samples: tuple[str, ...] = ()
     vote: Grade | None = None
     error: str | None = None
+
+    @classmethod
+    def fields_from(cls, state: RequestState) -> dict[str, Any]:
+        """All that a finished request gives its entry."""
+        form, readings = state.output_format, state.readings
+        in_full = form != OutputFormat()
+        return {
+            "routed": state.task,
+            "group": state.assessment and state.assessment.group,
+            "attempts": tuple(
+                RecordedAttempt.of(d, state.masks, in_full=in_full) for d in state.drafts
+            ),
+            "kind": state.kind,
+            "output_format": form,
+            "given": state.given,
+            "readings": readings
+            and {p: RecordedAttempt.of_reading(r, state.masks) for p, r in readings.items()},
+        }
 
     @property
     def first_is_right(self) -> bool:
@@ -177,6 +242,8 @@ class SuiteSource(_Stored):
     fields: dict[str, str] = {}
     task: str | None = None
     encoding: str | None = None
+    every_row: dict[str, Any] = {}
+    """The question, system prompt and schema that the command line set."""
 
 
 class Header(_Stored):
@@ -238,7 +305,8 @@ class Trace:
                     return
                 raise _damaged(self.path, number, error) from None
             masks = self.header.masks.get(entry.routed or "")
-            if not masks or any(k.plain and len(k.masked) != len(masks) for k in entry.attempts):
+            attempts = (*entry.attempts, *(entry.readings or {}).values())
+            if not masks or any(k.plain and len(k.masked) != len(masks) for k in attempts):
                 raise _damaged(self.path, number, "it does not fit the first line's masks")
             if entry.id in ids:
                 raise _damaged(self.path, number, f"the id {entry.id!r} is repeated")

@@ -4,17 +4,18 @@ import base64
 import heapq
 import io
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from PIL import ImageDraw
 
 from vauq_guard.errors import GuardError
 from vauq_guard.images.load import Picture
+from vauq_guard.lens.recording.fields import FieldEntry
 from vauq_guard.lens.recording.observe import request_digest
 from vauq_guard.lens.recording.recorder import suite_of
 from vauq_guard.lens.recording.replay import Outcome
-from vauq_guard.lens.recording.trace import Trace
+from vauq_guard.lens.recording.trace import Entry, Trace
 from vauq_guard.lens.report.crops import took_crop
 from vauq_guard.lens.suites.items import Item
 from vauq_guard.lens.verification.verify import Verdict
@@ -50,7 +51,7 @@ class SuiteShelf:
     def items_of(self, trace: Trace) -> dict[str, Item]:
         source, folder = trace.header.suite, trace.path.parent
         paths = (name and (folder / name).resolve() for name in (source.path, source.images))
-        key = (*paths, *source.fields.items(), source.task)
+        key = (*paths, *source.fields.items(), source.task, repr(source.every_row))
         if key not in self._read:
             self._read[key] = {item.id: item for item in suite_of(trace).items}
         return self._read[key]
@@ -63,16 +64,23 @@ def worst_mistakes(verdict: Verdict, shelf: SuiteShelf) -> Mistakes:
         items = shelf.items_of(verdict.recording.trace) if worst else {}
     except GuardError as error:
         return Mistakes(len(wrong), [Mistake(o, took_crop(o)) for o in worst], str(error))
-    return Mistakes(len(wrong), [_described(o, items.get(o.entry.id)) for o in worst])
+    return Mistakes(len(wrong), [_described(o, items.get(_whole(o.entry).id)) for o in worst])
+
+
+def _whole(entry: Entry) -> Entry:
+    return entry.whole if isinstance(entry, FieldEntry) else entry
 
 
 def _described(outcome: Outcome, item: Item | None) -> Mistake:
     after_crop = took_crop(outcome)
     if item is None:
         return Mistake(outcome, after_crop, problem="The suite no longer has this item.")
-    if request_digest(item) != outcome.entry.request:
+    if request_digest(item) != _whole(outcome.entry).request:
         problem = "The suite's picture or question has changed since this was recorded."
         return Mistake(outcome, after_crop, problem=problem)
+    if isinstance(entry := outcome.entry, FieldEntry):
+        question = f"{item.question} ({entry.path})".lstrip()
+        item = replace(item, question=question, answers=item.fields.get(entry.path, ()))
     try:
         return Mistake(outcome, after_crop, item, _thumbnail(item))
     except (GuardError, OSError) as error:

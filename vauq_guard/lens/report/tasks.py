@@ -47,7 +47,9 @@ def task_views(verdict: Verdict) -> list[TaskView]:
 def _view(verdict: Verdict, unit: Unit, task: TaskVerdict) -> TaskView:
     policy, outcomes = verdict.policy, verdict.outcomes_by_unit.get(unit, [])
     settings = unit.settings(policy)
-    why_not = why_uncertified(policy, unit.task, verdict.recording.trace.header.model, unit.group)
+    why_not = why_uncertified(
+        policy, unit.task, verdict.recording.trace.header.model, unit.group, unit.field
+    )
     facts = task, settings, why_not, Tally.of(outcomes)
     scored = [
         (o.entry, _three_scores(o.entry, s, settings)) for o in outcomes for s in o.scores[:1] if s
@@ -86,9 +88,13 @@ def _three_scores(entry: Entry, own: Score, settings: Settings) -> tuple[float, 
 
 
 def _signal_aurocs(entries: list[Entry], wrong: Flags) -> dict[str, float]:
-    """Of each signal that every answer has."""
+    """Of each signal that every answer has, and that varies."""
     if wrong.all() or not wrong.any():
         return {}
     spans = [entry.attempts[0].draft().whole for entry in entries]
     columns = {name: [signal_value(name, span) for span in spans] for name in SIGNALS}
-    return {name: roc_auc_score(wrong, own) for name, own in columns.items() if None not in own}
+    return {
+        name: roc_auc_score(wrong, own)
+        for name, own in columns.items()
+        if None not in own and len(set(own)) > 1
+    }

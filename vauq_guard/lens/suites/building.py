@@ -8,11 +8,16 @@ from dataclasses import replace
 from vauq_guard.errors import InputError
 from vauq_guard.lens.suites import values
 from vauq_guard.lens.suites.boxes import read_boxes
+from vauq_guard.lens.suites.field_labels import read_field_labels
 from vauq_guard.lens.suites.items import EXPLANATION, Item
-from vauq_guard.lens.suites.pictures import PictureFinder
+from vauq_guard.lens.suites.pictures import Found, PictureFinder
 from vauq_guard.lens.suites.questions import may_want_yes_no, wants_yes_no
+from vauq_guard.lens.suites.requests import CONTEXT_KEYS, read_request
 from vauq_guard.lens.suites.rows import Cells, Problems, Row, brief, is_blank
 from vauq_guard.lens.suites.splits import split_by_hash
+from vauq_guard.storage.digest import digest
+from vauq_guard.structured_output.output_format import OutputFormat
+from vauq_guard.types import Request
 
 _LIST_OF_NUMBERS = re.compile(r"\s*\[[][\d\s,.'-]*")
 
@@ -22,20 +27,20 @@ def read_item(
 ) -> Item:
     """Its id is empty where the row has none."""
     cells = row.cells
-    question = values.read_text(cells.get("question"), "question")
-    if question is None:
-        raise InputError("The row has no question.")
-    found = pictures.find(cells.get("image"))
+    question, found, context, context_hash = _asked(cells, pictures)
+    fields = read_field_labels(cells, OutputFormat.of(context) if context else OutputFormat())
     task = values.read_task(cells.get("task")) or values.read_task(task)
     if task in ("VG", "OD") and is_blank(cells.get("boxes")):
         cells = _with_answer_as_boxes(cells)
     given = [cells.get("answer"), cells.get("answers")]
     answers = [text for cell in given for text in values.read_answers(cell, in_table=in_table)]
     boxes = read_boxes(cells.get("boxes"), found.size)
-    if boxes is None and not answers and needs_labels and task != EXPLANATION:
+    is_left_open = task == EXPLANATION or cells.get("answers") == []
+    if boxes is None and not (answers or fields or is_left_open) and needs_labels:
         marker = next(filter(None, (str(cell or "").strip() for cell in given)), None)
+        other = "fields" if context and (context.output_schema or context.tools) else "boxes"
         raise InputError(
-            "The row has no 'answer' and no 'boxes'. "
+            f"The row has no 'answer' and no '{other}'. "
             + (
                 f"{brief.repr(marker)} marks a missing value or a spreadsheet's error."
                 if marker
@@ -56,7 +61,48 @@ def read_item(
         language=values.read_language(cells.get("language"), question),
         counterfactual=values.read_flag(cells.get("counterfactual"), "counterfactual"),
         place=row.place,
+        context=context,
+        context_hash=context_hash,
+        fields=fields,
     )
+
+
+def _asked(cells: Cells, pictures: PictureFinder) -> tuple[str, Found, Request | None, str]:
+    """The question, its picture, and any more that the request has, with a hash of that."""
+    written, image = cells.get("question"), cells.get("image")
+    has_parts = isinstance(written, list) and any(isinstance(own, dict) for own in written)
+    question = written if has_parts else values.read_text(written, "question") or ""
+    is_listed = isinstance(image, list) or str(image).startswith('["')
+    has_more = any(not is_blank(cells.get(key)) for key in (*CONTEXT_KEYS, "images"))
+    if not (has_parts or is_listed or has_more):
+        if not question:
+            raise InputError("The row has no question.")
+        return str(question), pictures.find(image), None, ""
+
+    known: dict[object, Found] = {}
+
+    def find(cell: object) -> object:
+        found = pictures.find(cell)
+        return known.setdefault(found.image, found).image
+
+    request = read_request(cells | {"question": question, "task": None}, find)
+    turns = (*request.history, *request.tool_turns)
+    if not (shown := [*(own for turn in turns for own in turn.images), *request.images]):
+        raise InputError("The row has no image.")
+    without_pictures = {"__all__": {"images"}}
+    rest = request.model_dump_json(
+        exclude={
+            "question": True,
+            "images": True,
+            "history": without_pictures,
+            "tool_turns": without_pictures,
+        },
+        exclude_defaults=True,
+    )
+    if rest == "{}" and len(shown) == 1:
+        return request.question, known[shown[0]], None, ""
+    hashes = [[known[own].picture for own in part.images] for part in (*turns, request)]
+    return request.question, known[shown[-1]], request, digest([rest, hashes])
 
 
 def with_ids(items: list[Item], problems: Problems) -> list[Item]:
@@ -65,7 +111,8 @@ def with_ids(items: list[Item], problems: Problems) -> list[Item]:
     times_asked = Counter[str]()
     for item in items:
         if not (name := item.id):
-            name = f"{item.picture}-{hashlib.sha256(item.question.encode()).hexdigest()[:8]}"
+            asked = hashlib.sha256((item.question + item.context_hash).encode())
+            name = f"{item.picture}-{asked.hexdigest()[:8]}"
             times_asked[name] += 1
             name += f"-{times_asked[name]}" * (times_asked[name] > 1)
         if name in by_id:

@@ -1,8 +1,11 @@
 """A suite's questions, and Lens's eight tasks."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
+
+from vauq_guard.types import Request
 
 LensTask = Literal["OC", "OE", "OD", "RE", "OCR", "VG", "SRC", "SKI"]
 Split = Literal["tune", "calibrate", "test"]
@@ -25,7 +28,10 @@ class Item:
     id: str
     image: Path | bytes
     picture: str
-    """A hash of the pixels: the same picture under two names is one picture."""
+    """A hash of the pixels: the same picture under two names is one picture.
+
+    Of several, it is the question's last, since those that every row shares tend to come first.
+    """
     size: tuple[int, int]
     question: str
     split: Split
@@ -38,3 +44,20 @@ class Item:
     counterfactual: bool | None = None
     place: str = field(default="", compare=False)
     """Where the suite's file has it, such as "line 7"."""
+    context: Request | None = field(default=None, compare=False)
+    """The row's whole request, where it has more than a question and one picture."""
+    context_hash: str = ""
+    fields: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
+    """By path, the right values of a JSON answer. None at all stands for null."""
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.answers or self.fields) or self.boxes is not None
+
+    def request(self, task: str | None) -> Request:
+        asked = {"question": self.question, "task": task}
+        return (
+            self.context.model_copy(update=asked)
+            if self.context
+            else Request(images=self.image, **asked)
+        )

@@ -22,10 +22,14 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
+class _Number(str):
+    """A number as it was written."""
+
+
 # Numbers stay text, so that the answer 8.50 is not read as 8.5. pandas writes NaN for nothing.
 _DECODER = json.JSONDecoder(
-    parse_float=str,
-    parse_int=str,
+    parse_float=_Number,
+    parse_int=_Number,
     parse_constant=lambda word: None if word == "NaN" else word,
     object_pairs_hook=without_repeats,
 )
@@ -38,6 +42,17 @@ def parse_json(text: str) -> Any:
         raise InputError(f"This is not JSON: {error.msg} (column {error.colno}).") from None
     except RecursionError:
         raise InputError(_TOO_DEEP) from None
+
+
+def with_numbers(value: Any) -> Any:
+    """With its numbers as numbers again, which a schema needs."""
+    if isinstance(value, dict):
+        return {key: with_numbers(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(with_numbers, value))
+    if not isinstance(value, _Number):
+        return value
+    return int(value) if value.lstrip("-").isdigit() and len(value) < 100 else float(value)
 
 
 def jsonl_rows(file: TextIO, path: Path, problems: Problems) -> list[Row]:

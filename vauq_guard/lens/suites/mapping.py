@@ -5,18 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from vauq_guard.errors import InputError, suggest
+from vauq_guard.lens.suites.field_labels import COLUMN_PREFIX
+from vauq_guard.lens.suites.requests import CONTEXT_KEYS
 from vauq_guard.lens.suites.rows import Cells, Row, column_name
 
 FIELDS = (
     *("id", "image", "question", "answer", "answers", "boxes", "choices"),
     *("task", "split", "scene", "language", "counterfactual"),
+    *("images", "fields", *CONTEXT_KEYS),
 )
 _ABSENT = object()
 
 
 def check_our_names(fields: Mapping[str, str]) -> None:
     for ours, theirs in fields.items():
-        if ours not in FIELDS:
+        if ours not in FIELDS and not ours.startswith(COLUMN_PREFIX):
             raise InputError(
                 f"--field {ours}={theirs}: a suite has no field '{ours}'. {suggest(ours, FIELDS)}"
             )
@@ -36,7 +39,7 @@ def mapped_cells(fields: Mapping[str, str], cells: Cells) -> Cells:
     mapped: Cells = {"answer": None, "answers": None} if {"answer", "answers"} & {*fields} else {}
     for ours, theirs in fields.items():
         value = _look_up(cells, theirs) if theirs else None
-        mapped[ours] = None if value is _ABSENT else value
+        mapped[column_name(ours)] = None if value is _ABSENT else value
     return mapped
 
 

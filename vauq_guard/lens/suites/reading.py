@@ -13,11 +13,25 @@ from vauq_guard.lens.suites.layouts import recognise
 from vauq_guard.lens.suites.options import read_options, resolve_options
 from vauq_guard.lens.suites.parquet_rows import parquet_rows
 from vauq_guard.lens.suites.pictures import PictureFinder, check_images_folder
-from vauq_guard.lens.suites.rows import Problems, Row, checked_file, is_blank, open_text
+from vauq_guard.lens.suites.rows import (
+    Cells,
+    Problems,
+    Row,
+    checked_file,
+    column_name,
+    is_blank,
+    open_text,
+)
 from vauq_guard.lens.suites.splits import with_stated_splits
 from vauq_guard.lens.suites.table_rows import table_rows
+from vauq_guard.lens.suites.unknown_keys import check_keys
 
 _TABLES = (".csv", ".tsv", ".txt")
+_NEEDED = {
+    "question": ("system", "output_schema", "tools"),
+    "image": ("images", "history", "tool_turns"),
+}
+"""Each field that a suite must have, and those that can stand in for it."""
 _ENCODING_ADVICE = (
     "Name its encoding, such as --encoding cp1252 for Excel's plain CSV in Western Europe and the "
     "Americas, or --encoding gbk in China. Or save it as 'CSV UTF-8'."
@@ -38,14 +52,18 @@ def read_suite(
     images: Path | None = None,
     task: str | None = None,
     encoding: str | None = None,
+    every_row: Cells | None = None,
 ) -> Suite:
-    """Read a suite. `fields` maps our names to the file's, and `task` labels rows with none."""
-    fields = fields or {}
+    """Read a suite. `fields` maps our names to the file's, and `task` labels rows with none.
+
+    What `every_row` holds, such as a system prompt, takes the place of each row's own.
+    """
+    fields, every_row = fields or {}, every_row or {}
     mapping.check_our_names(fields)
     check_images_folder(images)
     _check_encoding(encoding)
     problems = Problems(path)
-    rows = _read_rows(path, fields, problems, encoding)
+    rows = _read_rows(path, fields, problems, encoding, "image" if every_row else "question")
     if not rows:
         problems.raise_any()
         raise InputError(f"{path} has no rows.")
@@ -58,14 +76,17 @@ def read_suite(
         with problems.at(row.place):
             converted = layout.convert(row.cells)
             mapped = mapping.mapped_cells(fields, row.cells)
-            questions += [Row(row.place, cells | mapped) for cells in converted]
+            questions += [Row(row.place, cells | mapped | every_row) for cells in converted]
+            if converted == [row.cells]:  # a published benchmark has columns of its own
+                theirs = [column_name(name.partition(".")[0]) for name in fields.values()]
+                check_keys(questions[-1].cells, mapping.FIELDS, theirs)
             if not converted:
                 skipped.append(row.place)
     if not questions:
         problems.raise_any()
         raise InputError(f"Every row of {path} has {layout.skipped_because}.")
-    for name in ("question", "image"):
-        if not any(name in row.cells for row in questions):
+    for name, others in _NEEDED.items():
+        if not any(_has_parts(row) or row.cells.keys() & {name, *others} for row in questions):
             problems.raise_any()
             raise InputError(
                 f"{path}, {rows[0].place}: There is no field '{name}', here or in any row. Say "
@@ -93,16 +114,21 @@ def read_suite(
             f"Rows skipped for having {layout.skipped_because}: {len(skipped):,}, "
             f"first on {skipped[0]}."
         )
-    if unlabelled := sum(not item.answers and item.boxes is None for item in items):
+    if unlabelled := sum(not item.is_labelled for item in items):
         notes.append(f"Questions with no answer, which cannot be graded: {unlabelled:,}.")
     if unsplit := {item.picture for item in items} - {item.picture for item in stating}:
         notes.append(f"Pictures given a split by their hash: {len(unsplit):,}.")
     return Suite(items, notes)
 
 
+def _has_parts(row: Row) -> bool:
+    return isinstance(row.cells.get("question"), list)
+
+
 def _read_rows(
-    path: Path, fields: Mapping[str, str], problems: Problems, encoding: str | None = None
+    path: Path, fields: Mapping[str, str], problems: Problems, encoding: str | None, column: str
 ) -> list[Row]:
+    """A table's header is the first line that has `column`."""
     suffix = path.suffix.lower()
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name the suite's file, such as suite.jsonl in it.")
@@ -115,7 +141,7 @@ def _read_rows(
             if suffix == ".json":
                 return json_rows(file, path, problems)
             if suffix in _TABLES:
-                return table_rows(file, path, fields.get("question", "question"), problems)
+                return table_rows(file, path, fields.get(column, column), problems)
     raise InputError(
         f"Cannot read {path}: a suite's name ends in .jsonl, .json, .csv, .tsv or .parquet. "
         "Export a spreadsheet as 'CSV UTF-8'."

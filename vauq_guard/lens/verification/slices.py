@@ -47,6 +47,12 @@ def by_kind_of_text(outcomes: Sequence[Outcome]) -> list[Slice]:
     return slices if len(slices) > 1 else []
 
 
+def by_kind_of_request(outcomes: Sequence[Outcome]) -> list[Slice]:
+    """Empty unless there are several."""
+    slices = _sliced(outcomes, lambda outcome: str(outcome.entry.kind))
+    return slices if len(slices) > 1 else []
+
+
 def _kind_of_text(outcome: Outcome) -> str | None:
     if not outcome.last or not (outcome.unit.group == "text" or outcome.unit.task == "OCR"):
         return None

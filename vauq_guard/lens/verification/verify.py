@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Literal
 
 from vauq_guard.lens.binomial import fewest_accepted, proves_above
+from vauq_guard.lens.recording.fields import field_of
 from vauq_guard.lens.recording.replay import Outcome, Recording, Replay, one_per_picture
 from vauq_guard.lens.recording.trace import Entry, Trace
 from vauq_guard.lens.targets import Fractions, check_confidence, percent
 from vauq_guard.lens.units import Unit, units_of
-from vauq_guard.lens.verification.slices import Slice, by_kind_of_text, by_label
+from vauq_guard.lens.verification.slices import Slice, by_kind_of_request, by_kind_of_text, by_label
 from vauq_guard.policy.certificate import why_uncertified
 from vauq_guard.policy.schema import Policy
+from vauq_guard.policy.settings import WHOLE
 
 Status = Literal["pass", "fail", "inconclusive"]
 _CONFIDENCE = 0.9
@@ -22,7 +24,7 @@ _CONFIDENCE = 0.9
 @dataclass(frozen=True)
 class TaskVerdict:
     task: str
-    """The name of a task or a group."""
+    """The name of a task, a group or a field."""
     status: Status
     reason: str
     certified: bool
@@ -39,7 +41,7 @@ class TaskVerdict:
     """First attempts that no grader could read. They count as wrong."""
     unfamiliar: int
     slices: list[Slice]
-    """Of read text, whose kinds can differ widely under one bound."""
+    """Of read text and of requests, whose kinds can differ widely under one bound."""
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,10 @@ def verify(
     verdicts = []
     for trace in [Trace.open(path) for path in paths]:
         rules = named or trace.header.policy
-        targets = Fractions.parse(max_error, "--max-error", rules)
-        floors = Fractions.parse(min_coverage, "--min-coverage", rules, ends=True)
-        verdicts.append(_verify(Recording.read(trace), rules, targets, floors, confidence))
+        fields = (recording := Recording.read(trace)).fields
+        targets = Fractions.parse(max_error, "--max-error", rules, fields=fields)
+        floors = Fractions.parse(min_coverage, "--min-coverage", rules, ends=True, fields=fields)
+        verdicts.append(_verify(recording, rules, targets, floors, confidence))
     return verdicts
 
 
@@ -104,21 +107,24 @@ def _verify(
         replay = Replay(recording.trace, policy, task)
         for outcome in (replay.outcome(entry) for entry in entries if entry.split == "test"):
             # A task that shares the groups' certificates is verified apart where it is named.
-            outcomes[Unit(task) if task in named else outcome.unit].append(outcome)
-        if not policy.settings_for(task).groups:
+            is_apart = task in named and not outcome.unit.field
+            outcomes[Unit(task) if is_apart else outcome.unit].append(outcome)
+        if not (policy.settings_for(task).groups or all(map(field_of, entries))):
             outcomes.setdefault(Unit(task), [])
 
     verdicts = {}
-    for unit in units_of(policy):
+    for unit in dict.fromkeys([*units_of(policy), *(own for own in outcomes if own.field)]):
         certificate = unit.settings(policy).certificate
         is_asked_for = unit.name in named and (unit != Unit(None) or not policy.groups)
         if unit not in outcomes and not certificate and not is_asked_for:
             continue
         own, floor = outcomes.get(unit, []), floors.for_unit(unit)
         target = targets.for_unit(unit) or (certificate.max_error if certificate else None)
+        if unit.field == WHOLE and not (certificate or is_asked_for):
+            target = floor = None  # what is asked of every field is not asked of all at once
         sureness = confidence or (certificate.confidence if certificate else _CONFIDENCE)
         status, reason = _judge(own, target, floor, sureness)
-        edited = certificate and why_uncertified(policy, unit.task, None, unit.group)
+        edited = certificate and why_uncertified(policy, unit.task, None, unit.group, unit.field)
         if edited and targets.for_unit(unit) is None and status != "fail":
             status = "fail"
             reason = (
@@ -130,12 +136,15 @@ def _verify(
             task=unit.name,
             status=status,
             reason=reason,
-            certified=why_uncertified(policy, unit.task, model, unit.group) is None,
+            certified=any(
+                why_uncertified(policy, unit.task, model, unit.group, unit.field, kind) is None
+                for kind in {outcome.entry.kind for outcome in own} or [None]
+            ),
             max_error=target,
             min_coverage=floor,
             **{key: value for key, value in vars(whole).items() if key != "name"},
             unreadable=sum(_is_unreadable(outcome.entry) for outcome in own),
-            slices=by_kind_of_text(own),
+            slices=[*by_kind_of_text(own), *by_kind_of_request(own)],
         )
     return Verdict(recording, policy, verdicts, dict(outcomes))
 
