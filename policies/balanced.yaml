@@ -3,7 +3,7 @@
 # Accepts sure answers, looks again at doubtful ones, and escalates the rest.
 version: 1
 prompt: {brief: "Give a very brief answer, unless asked to describe or explain."}
-look: {max_image_tokens: 64, max_new_tokens: 128}
+look: {max_image_tokens: auto, max_new_tokens: 128, max_reasoning_tokens: auto}
 risk: {bias: -2.0, weights: {total_entropy: 0.4, surprisal: 2.0}}
 premise: {min_presence: 0.1}
 claims: {min_presence: 0.5, on_doubt: refuse}

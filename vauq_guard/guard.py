@@ -42,7 +42,7 @@ from vauq_guard.policy.default import default_policy
 from vauq_guard.policy.requirements import check_abilities
 from vauq_guard.policy.schema import Policy
 from vauq_guard.runner.abilities import check_runner
-from vauq_guard.runner.protocol import Runner
+from vauq_guard.runner.protocol import ModelIdentity, Runner
 from vauq_guard.storage.digest import digest
 from vauq_guard.types import ImageSource, Request, Result, Score
 
@@ -65,7 +65,7 @@ class Guard:
     ) -> None:
         check_runner(runner)
         check_options(options)
-        self._model, self._abilities = runner.identity, frozenset(runner.abilities)
+        self._runner, self._abilities = runner, frozenset(runner.abilities)
         self._policy = default_policy(self._model) if policy is None else policy_from(policy)
         check_abilities(self._policy, self._abilities, self._model.weights)
         self._target = _as_target(options.get("escalate_to"))
@@ -116,6 +116,10 @@ class Guard:
         return cls(runner, policy, **options)
 
     @property
+    def _model(self) -> ModelIdentity:
+        return self._runner.identity
+
+    @property
     def policy(self) -> Policy:
         return self._policy
 
@@ -138,7 +142,7 @@ class Guard:
         """A hash of all that decides a result, for the key of a cache."""
         model, target = self._model, self._target and self._target.name
         policy = self._policy.model_dump_json()  # as text, since the first task that fits wins
-        return digest([model.weights, model.precision, policy, target])
+        return digest([model.weights, model.precision, model.setup, policy, target])
 
     def using(self, policy: PolicySource = None, *, escalate_to: object = _UNCHANGED) -> Self:
         """The same model and queue under another policy or target. Closing either closes both."""

@@ -97,7 +97,8 @@ def attempt_for(state: RequestState, crop: Picture | None = None, *, brief: bool
     needs_states = (state.probe or state.records_hidden_states) and state.wants_plain_answer
     return Attempt(
         messages=tuple(messages),
-        max_image_tokens=look.max_image_tokens,
+        max_image_tokens=state.max_image_tokens,
+        max_reasoning_tokens=state.max_reasoning_tokens,
         max_new_tokens=look.max_new_tokens,
         masks=masks,
         answer=state.given.content if state.given else None,

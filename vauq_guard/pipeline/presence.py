@@ -10,7 +10,7 @@ from vauq_guard.runner.protocol import Attempt, Message, Observation
 
 def presence_checks(state: RequestState, things: Iterable[str]) -> list[Attempt]:
     """Each costs a dozen tokens, since it shares the pictures' prefix with its batch."""
-    pictures, ceiling = tuple(state.pictures), state.settings.look.max_image_tokens
+    pictures, ceiling = tuple(state.pictures), state.max_image_tokens
     return [
         Attempt(
             messages=(Message("user", f"Is there a {thing} in the image?", pictures),),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Self
+from typing import Self, cast
 
 from vauq_guard.images.budget import check_request_pixels
 from vauq_guard.images.load import Picture
@@ -132,6 +132,8 @@ class RequestState(LoopState):
     """The conversation as the user gave it."""
     masks: tuple[Mask, ...]
     """The policy's own. A recording adds those that calibration may choose."""
+    max_image_tokens: int | None
+    max_reasoning_tokens: int
     records_hidden_states: bool = False
 
     @classmethod
@@ -145,7 +147,11 @@ class RequestState(LoopState):
     ) -> Self:
         task = task_for(policy, request)
         settings = policy.settings_for(task)
-        kind = RequestKind.of(request, settings.look.max_new_tokens, given=bool(given))
+        look = settings.look.for_model(model)
+        reasoning = cast(int, look.max_reasoning_tokens)
+        kind = RequestKind.of(request, look.max_new_tokens + reasoning, given=bool(given))
+        if request.max_tokens:  # it counts the reasoning too
+            reasoning = min(reasoning, max(request.max_tokens - look.max_new_tokens, 0))
         if request.max_tokens and request.max_tokens < settings.look.max_new_tokens:
             shorter = settings.look.model_copy(update={"max_new_tokens": request.max_tokens})
             settings = settings.model_copy(update={"look": shorter})
@@ -170,6 +176,8 @@ class RequestState(LoopState):
             settings=settings,
             messages=tuple(messages),
             masks=(Mask(settings.score.mask_ratio, settings.score.layers),),
+            max_image_tokens=cast(int | None, look.max_image_tokens),
+            max_reasoning_tokens=reasoning,
             has_picture=count > 0,
             output_format=OutputFormat.of(request),
             probe=probe_for(policy, model.weights),

@@ -3,12 +3,25 @@
 from vauq_guard.policy.request_kind import RequestKind, describe_kinds
 from vauq_guard.policy.schema import Policy
 from vauq_guard.policy.settings import WHOLE, Certificate, Settings
-from vauq_guard.runner.protocol import ModelIdentity, reply_alike
+from vauq_guard.runner.protocol import ModelIdentity, changed_parts, reply_alike
 from vauq_guard.storage.digest import digest
 from vauq_guard.structured_output.fields import shared_path
 
 _DECIDING = {"prompt", "look", "score", "rules", "after_reobserve", "on_truncated", "decide_on"}
 _DECIDING |= {"risk", "risk_after_reobserve", "premise", "claims"}
+# Certificates from before 0.4 hold no setup. For the hub revisions of SmolVLM-500M and 256M, which
+# the presets name, it is known. Resizing is left out, since the presets fix it at one tile.
+_SMOLVLM = {
+    "adapters": "4f53cda18c2baa0c",
+    "chat_template": "26505d2035c4b47b",
+    "generation_config": "1477a5e5f8ed74ac",
+    "picture_normalisation": "525e4186482d09f7",
+    "tensors": "4f53cda18c2baa0c",
+}
+_PUBLISHED_SETUPS: dict[str | None, dict[str, str]] = {
+    "753c1752602b5e739af7a7fa6947a635051897a3": _SMOLVLM,
+    "d039ab0d4b9311b617e8ffec1d06c8464364aeb3": _SMOLVLM,
+}
 
 
 def certificate_owner(policy: Policy, task: str | None) -> str | None:
@@ -88,6 +101,10 @@ def why_uncertified(
         return f"the certificate is for other weights, those of {certificate.model}"
     if model and not reply_alike(model.replies, certificate.replies):
         return f"the model behind the name {model.name} has changed since it was calibrated"
+    setup = certificate.setup or _PUBLISHED_SETUPS.get(certificate.revision, {})
+    if model and (changed := changed_parts(model.setup, setup)):
+        parts = " and ".join(changed).replace("_", " ")
+        return f"the model differs from the one that was calibrated in its {parts}"
     if model and model.precision not in certificate.precisions:
         return f"the certificate was not checked in {model.precision}"
     if kind and kind not in certificate.requests:

@@ -21,6 +21,7 @@ from vauq_guard import limits
 from vauq_guard.errors import suggest
 from vauq_guard.policy import typed_values as typed
 from vauq_guard.policy.request_kind import PLAIN, RequestKind
+from vauq_guard.runner.protocol import ModelIdentity
 from vauq_guard.scoring.draft import answer_key
 from vauq_guard.scoring.groups import Group
 from vauq_guard.scoring.signals import SIGNALS
@@ -36,6 +37,8 @@ _Number = Annotated[_Finite, typed.NUMBER]
 _Entropy = Annotated[_Finite, Field(ge=0), typed.NUMBER]
 _Fraction = Annotated[_Finite, Field(ge=0, le=1), typed.FRACTION]
 _Count = Annotated[int, Field(strict=True, ge=1), typed.WHOLE]
+_Tokens = Annotated[int, Field(strict=True, ge=0, le=limits.MAX_REASONING_TOKENS), typed.WHOLE]
+_Auto = Literal["auto"]
 Words = Annotated[StrictStr, Field(pattern=r"\S")]
 Phrases = Annotated[tuple[Words, ...], typed.ONE_OR_MORE]
 _DecideOn = Annotated[Literal["answer", "worst_sentence"], typed.ANY_CASE]
@@ -57,14 +60,22 @@ class PromptSettings(_Section):
 
 
 class LookSettings(_Section):
-    max_image_tokens: _Count | None = None
-    """A ceiling for each picture. Left out, the model's own resolution applies."""
+    max_image_tokens: Annotated[_Count | _Auto, typed.OR_AUTO] | None = None
+    """A ceiling for each picture, or auto to suit the model. Left out, the model's own applies."""
     max_new_tokens: Annotated[StrictInt, Field(ge=1, le=limits.MAX_NEW_TOKENS), typed.WHOLE] = 128
     """The longest answer, its end token included."""
     strip_height: Annotated[_Finite, Field(gt=0, le=10), typed.FRACTION] = 0.6
     """The height of the crop of a tall picture, such as a receipt, in widths of the picture."""
     field_crops: Annotated[StrictInt, Field(ge=1, le=16), typed.WHOLE] = 2
     """On how many crops a doubtful field of JSON is read again."""
+    max_reasoning_tokens: Annotated[_Tokens | _Auto, typed.OR_AUTO] = 0
+    """For a thinking model: further tokens to reason in before the answer, or auto."""
+
+    def for_model(self, model: ModelIdentity) -> Self:
+        """With a number in the place of each auto."""
+        own = {"max_image_tokens": model.image_tokens}
+        own["max_reasoning_tokens"] = model.reasoning_tokens
+        return self.model_copy(update={k: v for k, v in own.items() if getattr(self, k) == "auto"})
 
 
 class ScoreSettings(_Section):
@@ -197,6 +208,8 @@ class Certificate(_Section):
     """A fingerprint of the model's weights."""
     replies: tuple[dict[StrictStr, _Fraction], ...] = ()
     """For a model behind a server: its likely first tokens after a few fixed requests."""
+    setup: dict[StrictStr, StrictStr] = {}
+    """Hashes of what else shaped its answers, such as its adapters and its chat template."""
     precisions: tuple[StrictStr, ...]
     pictures: _Count
     """The size of the calibration sample, which has one question for each picture."""

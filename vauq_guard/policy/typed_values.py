@@ -2,7 +2,7 @@
 
 import re
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 _NUMBER = r"\s*([-+]?(?:\d+(?:\.\d*|,(?!\d{3}\b)\d+)?|\.\d+)(?:e[-+]?\d+)?)\s*"
 _SECONDS = {
@@ -42,6 +42,14 @@ def _section(value: object) -> object:
     return {} if flag is True else None if flag is False else value
 
 
+def _or_auto(value: object, read: ValidatorFunctionWrapHandler) -> object:
+    """One message for a bad value, where a union would give one for each of its members."""
+    try:
+        return read("auto" if str(value).strip().lower() == "auto" else value)
+    except ValidationError as error:
+        raise ValueError(f"{error.errors()[0]['msg']}, or auto".replace("Input", "it", 1)) from None
+
+
 NUMBER = _in_units({"": 1})
 FRACTION = _in_units({"": 1, "[%\uff05]|percent": 0.01})
 SECONDS = _in_units(_SECONDS)
@@ -49,4 +57,5 @@ WHOLE = BeforeValidator(_whole)
 FLAG = BeforeValidator(lambda v: _FLAGS.get(v.strip().lower(), v) if isinstance(v, str) else v)
 ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 ONE_OR_MORE = BeforeValidator(_as_list)
+OR_AUTO = WrapValidator(_or_auto)
 ON_OR_OFF = BeforeValidator(_section)

@@ -76,6 +76,12 @@ class Attempt:
     """Where `answer` is the runner's own: its observation's `tokens`."""
     field_path: str | None = None
     """Set where the attempt reads one field of an earlier answer again."""
+    max_reasoning_tokens: int = 0
+    """A thinking model may reason for so many tokens before `max_new_tokens` begins to count."""
+
+    @property
+    def most_tokens(self) -> int:
+        return self.max_new_tokens + self.max_reasoning_tokens
 
     @property
     def pictures(self) -> list[Picture]:
@@ -134,6 +140,22 @@ class ModelIdentity:
     """The dtype, such as "float32"."""
     replies: tuple[dict[str, float], ...] = field(default=(), hash=False)
     """Where the weights cannot be read: the likely first tokens after a few fixed requests."""
+    setup: dict[str, str] = field(default_factory=dict, hash=False)
+    """A hash of each other thing that changes answers, by its name, such as "chat_template"."""
+    image_tokens: int = 64
+    """What a policy's `max_image_tokens: auto` stands for with this model."""
+    reasoning_tokens: int = 0
+    """The same for `max_reasoning_tokens: auto`."""
+
+    def behaves_like(self, other: "ModelIdentity") -> bool:
+        """Apart from the weights and the precision."""
+        is_changed = changed_parts(self.setup, other.setup)
+        return not is_changed and reply_alike(self.replies, other.replies)
+
+
+def changed_parts(setup: dict[str, str], earlier: dict[str, str]) -> list[str]:
+    """A part that one side does not name, as files from before 0.4 name none, is not compared."""
+    return [name for name, value in earlier.items() if setup.get(name, value) != value]
 
 
 def reply_alike(ours: Sequence[Mapping[str, float]], theirs: Sequence[Mapping[str, float]]) -> bool:

@@ -160,6 +160,7 @@ def _certificate(
         revision=model.revision,
         weights=model.weights,
         replies=model.replies,
+        setup=model.setup,
         precisions=tuple(dict.fromkeys(dtypes)),
         pictures=len(finding.sample),
         accepted=finding.proof.accepted,

@@ -6,6 +6,7 @@ from vauq_guard.errors import InputError
 from vauq_guard.lens.recording.replay import Recording, Replay
 from vauq_guard.lens.units import Unit
 from vauq_guard.policy.schema import Policy
+from vauq_guard.runner.protocol import changed_parts
 
 _FEWEST_REQUESTS = 50
 _LEAST_AGREEMENT = 0.9
@@ -16,7 +17,8 @@ def check_dtype(
 ) -> tuple[bool, str]:
     """Whether the certificates extend to the other trace's precision, and a sentence on it."""
     ours, theirs = main.trace.header.model, other.trace.header.model
-    if ours.weights != theirs.weights or ours.precision == theirs.precision:
+    is_same = ours.weights == theirs.weights and not changed_parts(ours.setup, theirs.setup)
+    if not is_same or ours.precision == theirs.precision:
         raise InputError(f"{other.trace.path} must be of the same model, in another precision.")
     known = {entry.request: entry for entry in main.entries}
     alike = []

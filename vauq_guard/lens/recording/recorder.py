@@ -23,7 +23,7 @@ from vauq_guard.lens.suites import Suite, read_suite
 from vauq_guard.lens.suites.items import Item
 from vauq_guard.policy.certificate import routes_digest
 from vauq_guard.policy.schema import Policy
-from vauq_guard.runner.protocol import ModelIdentity, Runner, reply_alike
+from vauq_guard.runner.protocol import ModelIdentity, Runner
 from vauq_guard.storage.journal import Journal, Line
 
 # A group of this many answers, of which at most this fraction is right, is suspect.
@@ -59,7 +59,7 @@ class Observer:
     def __call__(self, runner: Runner, items: Sequence[Item]) -> list[Entry]:
         own, wanted = runner.identity, self.header.model
         is_same = (own.weights, own.precision) == (wanted.weights, wanted.precision)
-        if not (is_same and reply_alike(own.replies, wanted.replies)):
+        if not (is_same and own.behaves_like(wanted)):
             raise ModelError(
                 f"One worker loaded the weights {own.weights} in {own.precision}, and another "
                 f"{wanted.weights} in {wanted.precision}. Give all the same model, and set --dtype."
@@ -108,7 +108,7 @@ class Recorder:
         if not path.exists() or not path.stat().st_size:
             return
         earlier = Trace.open(path)
-        is_same = reply_alike(earlier.header.model.replies, self._header.model.replies)
+        is_same = self._header.model.behaves_like(earlier.header.model)
         if not is_same or _setup(earlier.header) != _setup(self._header):
             raise InputError(
                 f"{path} was recorded with another model, precision or policy. "
@@ -225,6 +225,6 @@ def as_line(record: Header | Entry) -> Line:
 def _setup(header: Header) -> object:
     """All that determines the recorded values. Rules do not."""
     settings = map(header.policy.settings_for, (*header.policy.tasks, None))
-    asked = [(own.prompt, own.look, bool(own.premise), bool(own.claims)) for own in settings]
     model, has_states = header.model, bool(header.policy.groups)
+    asked = [(s.prompt, s.look.for_model(model), bool(s.premise), bool(s.claims)) for s in settings]
     return model.weights, model.precision, header.routes, header.masks, asked, has_states

@@ -91,7 +91,8 @@ class Replay:
         if routes_digest(policy) != header.routes:
             raise self._mismatch("other `match` lists or forms")
         settings, recorded = policy.settings_for(task), header.policy.settings_for(task)
-        if (settings.prompt, settings.look) != (recorded.prompt, recorded.look):
+        look, recorded_look = (own.look.for_model(header.model) for own in (settings, recorded))
+        if (settings.prompt, look) != (recorded.prompt, recorded_look):
             raise self._mismatch(f"another prompt or look for {self._name}")
         masks = header.masks[task or ""]
         wanted = Mask(settings.score.mask_ratio, settings.score.layers)
