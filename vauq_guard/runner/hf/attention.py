@@ -25,9 +25,11 @@ def as_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
 def attend_span(layer: Layer, queries: Tensor, stored: Tensor, bias: Tensor | None) -> Tensor:
     """Many tokens of one row. With no bias, they are all of its tokens, in causal order."""
     tokens, key_heads = len(queries), stored.shape[1]
-    # Each key head is a batch entry that its query heads share: no copy, and every kernel takes it.
     grouped = queries.view(tokens, key_heads, -1, layer.head_size).permute(1, 2, 0, 3)
-    keys, values = stored.unsqueeze(2).expand(-1, -1, grouped.shape[1], -1, -1).unbind()
+    shared = stored.unsqueeze(2).expand(-1, -1, grouped.shape[1], -1, -1)
+    # With a head stride of 0 and a bias, CUDA gets the last row wrong in torch 2.11 to 2.13
+    # (pytorch 191937). So each query head gets keys and values of its own.
+    keys, values = shared.contiguous().unbind()
     attended = scaled_dot_product_attention(
         grouped, keys, values, bias, is_causal=bias is None, scale=layer.scale
     )

@@ -10,8 +10,9 @@ from typing import Any
 from tokenizers import AddedToken, Tokenizer
 
 from vauq_guard.errors import InputError, ModelError
+from vauq_guard.runner.hf.reasoning import Reasoning
 from vauq_guard.runner.prompting import with_instructions, without_tool_roles
-from vauq_guard.runner.protocol import Message
+from vauq_guard.runner.protocol import Attempt, Message
 from vauq_guard.structured_output.output_format import OutputFormat, calls_as_text
 from vauq_guard.types import Tool, ToolCall
 
@@ -20,6 +21,7 @@ _TOOL_TAGS = (_CALL_TAG, "</tool_call>", "<tool_response>", "</tool_response>")
 _NUMBERS = "zero one two three four five six seven eight nine"
 _DIGITS = {word: str(digit) for digit, word in enumerate(_NUMBERS.split())}
 _TEXT = OutputFormat()
+_SAMPLE = "How many dogs are there?  Yes, 1,234.5 in the café. 有两只狗。\n\n"
 
 
 class ChatTokenizer:
@@ -30,7 +32,7 @@ class ChatTokenizer:
     tokenized in one piece, so merges across the edges of a message are the usual ones.
     """
 
-    def __init__(self, processor: Any, image_token_id: int) -> None:
+    def __init__(self, processor: Any, image_token_id: int | None) -> None:
         if not processor.chat_template:
             raise ModelError("The processor has no chat template. Use the model's instruct form.")
         self._processor = processor
@@ -38,7 +40,8 @@ class ChatTokenizer:
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         tags = [tag for tag in _TOOL_TAGS if self._tokenizer.token_to_id(tag) is not None]
-        self._tokenizer.add_special_tokens([self._tokenizer.id_to_token(image_token_id), *tags])
+        image = image_token_id is not None and self._tokenizer.id_to_token(image_token_id)
+        self._tokenizer.add_special_tokens([image, *tags] if image else tags)
         self._tokenizer.encode_special_tokens = True
 
         self._secret = secrets.token_hex(8)
@@ -64,11 +67,17 @@ class ChatTokenizer:
             for token_id, token in controls.items()
         }
         longest_first = sorted(self._aliases, key=len, reverse=True)
+        self._longest_control = len(longest_first[0])
         self._control = re.compile("|".join(map(re.escape, longest_first)))
         # Hiding each first character also stops a token that is spelled across two messages.
         self._hidden = {ord(text[0]): f"{self._secret}-{ord(text[0])};" for text in self._aliases}
         self._hidden_character = re.compile(rf"{self._secret}-(\d+);")
         self._spellings: dict[int, str] = {}
+        self.reasoning = Reasoning(self._tokenizer, str(processor.chat_template))
+
+    def sample(self) -> list[int]:
+        """Ids that another vocabulary, or another way to split, would change."""
+        return self._encode(f"{_SAMPLE}{self._processor.chat_template}", add_special_tokens=True)
 
     def source(self) -> str:
         """The processor's own tokenizer, as JSON."""
@@ -86,28 +95,24 @@ class ChatTokenizer:
         written = re.search(rf'{_CALL_TAG}\s*{{"name": "called", "arguments": {{', text)
         return bool(written) and "offered" in text and "returned" in text
 
+    def is_constrained(self, attempt: Attempt) -> bool:
+        """Whether a grammar holds the answer that the model writes."""
+        form = attempt.output_format
+        must_fit = not form.allows_text or bool(form.tools and not self.knows_tools)
+        return must_fit and attempt.answer is None
+
     def prompt(
         self,
         messages: Sequence[Message],
         placeholders: Sequence[str],
         output_format: OutputFormat = _TEXT,
-        in_call: bool = False,
     ) -> list[int]:
+        attempt = Attempt(tuple(messages), None, 1, output_format=output_format)
+        return self.prompt_for(attempt, placeholders)
+
+    def prompt_for(self, attempt: Attempt, placeholders: Sequence[str]) -> list[int]:
         """The ids up to the answer. `placeholders` holds the text that stands for each picture."""
-        has_tools = output_format.tools or any(
-            turn.tool_calls or turn.role == "tool" for turn in messages
-        )
-        if has_tools and self.knows_tools:
-            turns = with_instructions(
-                messages,
-                OutputFormat(schema=None if output_format.must_call else output_format.schema),
-            )
-            text = self._render(turns, open_turn=True, tools=output_format.tools)
-            text += f"{_CALL_TAG}\n" if in_call else ""
-        else:
-            turns = without_tool_roles(with_instructions(messages, output_format))
-            text = self._render(turns, open_turn=True)
-        first, *rest = text.split(self._processor.image_token)
+        first, *rest = self._prompt_text(attempt).split(self._processor.image_token)
         if len(rest) != len(placeholders):
             raise InputError(
                 f"The model's chat template shows {len(rest)} of the {len(placeholders)} pictures. "
@@ -117,10 +122,38 @@ class ChatTokenizer:
         start = self._processor.tokenizer.bos_token
         return self._encode(text, add_special_tokens=not (start and text.startswith(start)))
 
+    def processor_text(self, attempt: Attempt) -> str:
+        """The prompt for the processor itself. A zero-width space breaks a user's control token."""
+        *pieces, text = self._hidden_character.split(self._prompt_text(attempt))
+        written = [text]
+        for code, before in zip(pieces[::-2], pieces[-2::-2], strict=True):
+            text = (chr(int(code)) + text)[: self._longest_control]
+            written.append(before + text[0] + "\u200b" * bool(self._control.match(text)))
+            text = before + text
+        return "".join(reversed(written))
+
+    def _prompt_text(self, attempt: Attempt) -> str:
+        messages, form, call = attempt.messages, attempt.output_format, ""
+        has_tools = form.tools or any(turn.tool_calls or turn.role == "tool" for turn in messages)
+        if has_tools and self.knows_tools:
+            schema = OutputFormat(schema=None if form.must_call else form.schema)
+            text = self._render(
+                with_instructions(messages, schema), open_turn=True, tools=form.tools
+            )
+            # A model that must call a tool starts inside its own tag, where the grammar takes over.
+            call = f"{_CALL_TAG}\n" if form.must_call and attempt.answer is None else ""
+        else:
+            text = self._render(
+                without_tool_roles(with_instructions(messages, form)), open_turn=True
+            )
+        if attempt.answer is not None or self.is_constrained(attempt):
+            text = self.reasoning.closed(text)
+        return text + call
+
     def answer(self, given: str | Sequence[ToolCall], end_ids: Collection[int]) -> list[int]:
         """The ids that the model would write for this answer, with its end token."""
         question = Message("user", "?")
-        opening = self._render([question], open_turn=True)
+        opening = self.reasoning.closed(self._render([question], open_turn=True))
         closed = self._render([question, Message("assistant", self._secret)], open_turn=False)
         before, _, after = closed.partition(self._secret)
         space = " " if before.endswith(" ") and not opening.endswith(" ") else ""
@@ -176,7 +209,7 @@ class ChatTokenizer:
         """LLaVA's template, for one, moves every picture before the text."""
         content = [{"type": "text", "text": self._secret}, {"type": "image"}]
         text = self._processor.apply_chat_template([{"role": "user", "content": content}])
-        return self._processor.image_token in text.partition(self._secret)[2]
+        return getattr(self._processor, "image_token", "") in text.partition(self._secret)[2]
 
     def _render(
         self, messages: Sequence[Message], *, open_turn: bool, tools: Sequence[Tool] = ()

@@ -95,7 +95,7 @@ class Decoding:
         # Positions stop at the last possible token, or dynamic rotary scaling could set in.
         positions = [
             t.next_positions(1)
-            + (self._step + torch.arange(_ROTATIONS_AHEAD)).clamp(max=t.attempt.max_new_tokens - 1)
+            + (self._step + torch.arange(_ROTATIONS_AHEAD)).clamp(max=t.attempt.most_tokens - 1)
             for t in self._active
         ]
         self._rotations = {
@@ -110,7 +110,7 @@ class Decoding:
         for row, (sequence, token) in enumerate(zip(self._active, tokens, strict=True)):
             self._answers[sequence].append(token)
             self._places[sequence].append(self._entries + row)
-            if not self._how.is_over(sequence.attempt, self._answers[sequence]):
+            if not self._how.is_over(sequence.attempt, self._answers[sequence], sequence.opened):
                 going.append(row)
         self._entries += len(tokens)
         return going
@@ -159,7 +159,8 @@ class Decoding:
         if len(self._active) > 1 or not chooser.is_stateless or not self._how.usual_ending:
             return False
         room = self._active[0].attempt.max_new_tokens - len(self._how.usual_ending)
-        return self._step < min(_GUESSING_STEPS, room) and not self._active[0].attempt.stop
+        stop = self._how.stop_words(self._active[0].attempt)
+        return self._step < min(_GUESSING_STEPS, room) and not stop
 
     def _advance_guessing(self, token: Tensor, chooser: Chooser) -> Tensor | None:
         """Run a lone row's token together with the usual ending.
@@ -207,7 +208,12 @@ class Decoding:
         passes = {}
         for sequence, answer in self._answers.items():
             sequence.add_answer(answer)
-            places = functools.cache(functools.partial(indices, self._places[sequence]))
+            if not sequence.constraint:
+                sequence.set_reasoning_aside(
+                    self._how.chat.reasoning.split(answer, sequence.opened)
+                )
+            scored = self._places[sequence][-len(sequence.answer) :]
+            places = functools.cache(functools.partial(indices, scored))
             passes[sequence] = FirstPass(
                 values[places(values.device)],
                 {i: queries[i][places(queries[i].device)] for i in self._chosen[sequence]},

@@ -79,11 +79,9 @@ class Decoder:
         self._text = text = model.get_decoder()
         model_type = text.config.model_type
         if model_type not in _KNOWN_TYPES:
-            raise ModelError(
-                f"The language model '{model_type}' is not supported. The known ones are "
-                f"{', '.join(_KNOWN_TYPES)}. To add one, see docs/runners.md."
-            )
-        _warn_of_skipped_hooks(model, text)
+            raise ModelError(f"Its language model, '{model_type}', is not a known one.")
+        self._skipped = [model, model.model, text]
+        self._skipped += (part for layer in text.layers for part in (layer, layer.self_attn))
         self._embedding = model.get_input_embeddings()
         self._head = model.get_output_embeddings()
         # Gemma 3 turns its local and its global layers at different rates.
@@ -140,12 +138,10 @@ class Decoder:
         normalised = self._text.norm(send(hidden, self._norm_device))
         return linear(self._head, send(normalised, self._head_device)[None])[0].float()
 
-
-def _warn_of_skipped_hooks(model: Any, text: Any) -> None:
-    skipped = [model, model.model, text, *text.layers, *(layer.self_attn for layer in text.layers)]
-    for module in skipped:
-        for hook in (*module._forward_pre_hooks.values(), *module._forward_hooks.values()):
-            if not getattr(hook, "__module__", "").startswith("transformers."):
+    def warn_of_skipped_hooks(self) -> None:
+        for module in self._skipped:
+            hooks = (*module._forward_pre_hooks.values(), *module._forward_hooks.values())
+            if any(not getattr(own, "__module__", "").startswith("transformers.") for own in hooks):
                 warnings.warn(
                     f"vauq-guard calls the parts of {type(module).__name__} directly, "
                     "so the forward hooks on it do not run.",

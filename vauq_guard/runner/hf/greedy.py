@@ -1,9 +1,10 @@
 """Choosing the next token as `generate(do_sample=False)` does."""
 
+import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -13,56 +14,114 @@ from vauq_guard.runner.hf.devices import indices, send
 from vauq_guard.runner.hf.sequence import TokenSequence
 from vauq_guard.runner.protocol import Attempt, first_stop
 
-_NOT_APPLIED = (
-    "bad_words_ids",
-    "begin_suppress_tokens",
-    "exponential_decay_length_penalty",
-    "forced_bos_token_id",
-    "forced_eos_token_id",
-    "min_length",
-    "no_repeat_ngram_size",
-    "sequence_bias",
-    "stop_strings",
-)
+# The settings that change a greedy answer, each with the value that does nothing.
+_COMMON = {
+    "eos_token_id": [],
+    "min_new_tokens": 0,
+    "repetition_penalty": 1,
+    "stop_strings": [],
+    "suppress_tokens": [],
+}
+_RARE = {
+    "bad_words_ids": [],
+    "begin_suppress_tokens": [],
+    "encoder_no_repeat_ngram_size": 0,
+    "encoder_repetition_penalty": 1,
+    "exponential_decay_length_penalty": None,
+    "forced_bos_token_id": None,
+    "forced_eos_token_id": None,
+    "guidance_scale": 1,
+    "min_length": 0,
+    "no_repeat_ngram_size": 0,
+    "sequence_bias": [],
+    "watermarking_config": None,
+}
+
+Sampler = tuple[float, torch.Generator] | None
+
+
+def greedy_settings(config: Any) -> dict[str, Any]:
+    found = {name: getattr(config, name, None) for name in _COMMON | _RARE}
+    for name in ("eos_token_id", "stop_strings"):
+        found[name] = [found[name]] if isinstance(found[name], int | str) else found[name]
+    return {name: own for name, own in found.items() if own not in (None, (_COMMON | _RARE)[name])}
 
 
 @dataclass(frozen=True)
 class Generation:
     """What the model's generation config says of greedy decoding."""
 
+    GREEDY: ClassVar[dict[str, object]] = {
+        "do_sample": False,
+        "num_beams": 1,
+        "num_return_sequences": 1,
+        "stop_strings": None,
+    }
+
     ends: tuple[int, ...]
     penalty: float
     fewest_tokens: int
     suppressed: tuple[int, ...]
+    stop_strings: tuple[str, ...]
     usual_ending: tuple[int, ...]
     """A full stop and the end token, which is how most short answers close."""
     chat: ChatTokenizer
+    with_rare_settings: Any
+    """The model, if its config has settings that transformers' own code is left to apply."""
 
     @classmethod
-    def of(cls, config: Any, chat: ChatTokenizer) -> Self:
-        if names := [name for name in _NOT_APPLIED if getattr(config, name, None)]:
+    def of(cls, model: Any, chat: ChatTokenizer) -> Self:
+        if (model.generation_config.num_beams or 1) > 1:
             warnings.warn(
-                f"vauq-guard does not apply {', '.join(names)} from the model's generation config, "
-                "so answers may differ from those of generate().",
+                "vauq-guard decodes greedily, and so leaves out num_beams from the model's "
+                "generation config.",
                 stacklevel=2,
             )
-        given = config.eos_token_id
-        ends = (given,) if isinstance(given, int) else tuple(given or ())
+        settings = greedy_settings(model.generation_config)
+        ends = tuple(settings.get("eos_token_id", ()))
         return cls(
             ends=ends,
-            penalty=config.repetition_penalty or 1.0,
-            fewest_tokens=config.min_new_tokens or 0,
-            suppressed=tuple(config.suppress_tokens or ()),
+            penalty=settings.get("repetition_penalty", 1.0),
+            fewest_tokens=settings.get("min_new_tokens", 0),
+            suppressed=tuple(settings.get("suppress_tokens", ())),
+            stop_strings=tuple(settings.get("stop_strings", ())),
             usual_ending=tuple(chat.answer("Yes.", ends)[-2:]) if ends else (),
             chat=chat,
+            with_rare_settings=model if settings.keys() & _RARE.keys() else None,
         )
 
-    def is_over(self, attempt: Attempt, answer: Sequence[int]) -> bool:
-        if answer[-1] in self.ends or len(answer) >= attempt.max_new_tokens:
+    def stop_words(self, attempt: Attempt) -> tuple[str, ...]:
+        return attempt.stop + (self.stop_strings if attempt.answer is None else ())
+
+    def is_over(self, attempt: Attempt, written: Sequence[int], opened: str | None) -> bool:
+        """`opened` is the tag of the reasoning that the prompt began, if it did."""
+        if written[-1] in self.ends:
             return True
-        return (
-            bool(attempt.stop) and first_stop(self.chat.written(answer), attempt.stop) is not None
-        )
+        stop = self.stop_words(attempt)
+        if len(written) < attempt.max_new_tokens and not stop:
+            return False
+        split = self.chat.reasoning.split(written, opened)
+        if len(written) >= attempt.max_new_tokens + min(split.start, attempt.max_reasoning_tokens):
+            return True
+        answer = self.chat.written(written[split.start :])[split.lead :]
+        return first_stop(answer, stop) is not None
+
+    def stock_rules(self, sequence: TokenSequence, device: torch.device) -> "_StockRules":
+        model, prompt = self.with_rare_settings, send(sequence.ids, device)[None]
+        config = copy.deepcopy(model.generation_config)
+        config.update(**self.GREEDY, max_length=len(sequence) + sequence.attempt.most_tokens)
+        config.min_length = None if self.fewest_tokens else config.min_length
+        model._prepare_special_tokens(config, True, device=device)
+        rules = model._get_logits_processor(config, len(sequence), prompt, device=device)
+        return _StockRules(rules, prompt)
+
+
+@dataclass
+class _StockRules:
+    """transformers' logits processors for one row, and the tokens that they read."""
+
+    apply: Callable[[Tensor, Tensor], Tensor]
+    ids: Tensor
 
 
 class Chooser:
@@ -72,13 +131,13 @@ class Chooser:
         self._how = how
         self._ends = indices(how.ends, logits.device)
         self._suppressed = indices(how.suppressed, logits.device)
-        self._samplers = [
-            (own.temperature, torch.Generator().manual_seed(own.seed)) if own else None
-            for own in (sequence.attempt.sampling for sequence in sequences)
-        ]
+        self._samplers = [sampler_of(sequence.attempt) for sequence in sequences]
         self._constraints = [t.constraint and t.constraint.started() for t in sequences]
         self._seen: Tensor | None = None
-        if how.penalty != 1.0:
+        self._rules: list[_StockRules] = []
+        if how.with_rare_settings is not None:
+            self._rules = [how.stock_rules(sequence, logits.device) for sequence in sequences]
+        elif how.penalty != 1.0:
             seen = torch.zeros(logits.shape, dtype=torch.bool)
             for row, sequence in zip(seen, sequences, strict=True):
                 row[sequence.ids[sequence.ids < len(row)]] = True
@@ -87,10 +146,13 @@ class Chooser:
     @property
     def is_stateless(self) -> bool:
         """Whether a choice can be tried and then thrown away."""
-        return self._seen is None and not any(self._samplers) and not any(self._constraints)
+        return self._seen is None and not any((*self._rules, *self._samplers, *self._constraints))
 
     def choose(self, logits: Tensor, step: int) -> Tensor:
-        if self._seen is not None:
+        if self._rules:
+            rows = zip(self._rules, logits[:, None].clone(), strict=True)
+            logits = torch.cat([rules.apply(rules.ids, row) for rules, row in rows])
+        elif self._seen is not None:
             penalty = self._how.penalty
             penalised = torch.where(logits < 0, logits * penalty, logits / penalty)
             logits = torch.where(self._seen, penalised, logits)
@@ -99,7 +161,7 @@ class Chooser:
         if step < self._how.fewest_tokens:
             logits = logits.index_fill(1, self._ends, -torch.inf)
         if any(self._samplers):
-            logits = torch.stack(list(map(_perturbed, logits, self._samplers)))
+            logits = torch.stack(list(map(perturbed, logits, self._samplers)))
         tokens = logits.argmax(-1)
         for row, constraint in enumerate(self._constraints):
             if constraint:
@@ -108,16 +170,24 @@ class Chooser:
                 constraint.take(int(tokens[row]))
         if self._seen is not None:
             self._seen.scatter_(1, tokens[:, None], True)
+        for rules, token in zip(self._rules, tokens, strict=False):
+            rules.ids = torch.cat([rules.ids, token.view(1, 1)], dim=1)
         return tokens
 
     def keep(self, rows: list[int]) -> None:
         self._samplers = [self._samplers[row] for row in rows]
         self._constraints = [self._constraints[row] for row in rows]
+        self._rules = self._rules and [self._rules[row] for row in rows]
         if self._seen is not None:
             self._seen = self._seen[indices(rows, self._seen.device)]
 
 
-def _perturbed(logits: Tensor, sampler: tuple[float, torch.Generator] | None) -> Tensor:
+def sampler_of(attempt: Attempt) -> Sampler:
+    own = attempt.sampling
+    return (own.temperature, torch.Generator().manual_seed(own.seed)) if own else None
+
+
+def perturbed(logits: Tensor, sampler: Sampler) -> Tensor:
     """With Gumbel noise, the largest logit is a sample. Each row has its own random stream."""
     if sampler is None:
         return logits

@@ -1,16 +1,48 @@
 """Which model this is. A name is not enough: fine-tuning in place keeps the name."""
 
 import hashlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate.utils import align_module_device
 from huggingface_hub import try_to_load_from_cache
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
+from vauq_guard.runner.hf.adapters import adapter_names, adapter_state
+from vauq_guard.runner.hf.greedy import greedy_settings
 from vauq_guard.runner.protocol import ModelIdentity
+from vauq_guard.storage.digest import digest
 
 _SAMPLES_PER_TENSOR = 256
+# Certificates hold hashes of these, so they are named one by one: a whole config gains and loses
+# keys with each release of transformers.
+_NORMALISATION = ("do_normalize", "do_rescale", "image_mean", "image_std", "rescale_factor")
+_RESIZING = ("do_resize", "do_center_crop", "do_image_splitting", "do_pad", "do_pan_and_scan")
+_RESIZING += ("resample", "size", "crop_size", "max_image_size", "min_patches", "max_patches")
+_ARCHITECTURE = ("rope_parameters", "sliding_window", "rms_norm_eps", "vision_feature_layer")
+
+
+def settings_of(model: Any, processor: Any) -> dict[str, str]:
+    """Hashes of what changes answers and is not a tensor. Quick enough for every request."""
+    pictures, configs = processor.image_processor, (model.config, model.config.get_text_config())
+    parts = {
+        "adapters": adapter_state(model),
+        "chat_template": processor.chat_template,
+        "config": [_values(config, _ARCHITECTURE) for config in configs],
+        "generation_config": greedy_settings(model.generation_config),
+        "picture_normalisation": _values(pictures, _NORMALISATION),
+        "picture_resizing": _values(pictures, _RESIZING),
+    }
+    return {name: digest(_plain(value)) for name, value in parts.items()}
+
+
+def setup_of(model: Any, processor: Any, sample: list[int]) -> dict[str, str]:
+    """All that the fingerprint leaves out. `sample` is a text as the tokenizer splits it."""
+    rest = {"tensors": _other_tensors(model), "tokenizer": digest(sample)}
+    return settings_of(model, processor) | rest
 
 
 def identify(model: Any) -> ModelIdentity:
@@ -23,6 +55,21 @@ def identify(model: Any) -> ModelIdentity:
     )
 
 
+def _values(owner: object, names: tuple[str, ...]) -> dict[str, object]:
+    return {name: getattr(owner, name, None) for name in names}
+
+
+def _plain(value: Any) -> object:
+    """One form for equal settings: a tuple or a list, 1 or 1.0, False or left out."""
+    if isinstance(value, Mapping) or hasattr(value, "longest_edge"):
+        return {
+            str(key): _plain(own) for key, own in dict(value).items() if own not in (None, False)
+        }
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return float(value) if isinstance(value, int | float) else str(value)
+
+
 def _hub_revision(name: str) -> str | None:
     """The commit that the hub's cache holds under this name. A folder has none."""
     try:
@@ -32,7 +79,7 @@ def _hub_revision(name: str) -> str | None:
     return Path(config).parent.name if isinstance(config, str) else None
 
 
-def _fingerprint(model: torch.nn.Module) -> str:
+def _fingerprint(model: nn.Module) -> str:
     """A hash of a sample of every weight. Their names change between releases, so are left out."""
     digests = set()
     for module in model.modules():
@@ -40,7 +87,46 @@ def _fingerprint(model: torch.nn.Module) -> str:
             continue
         with align_module_device(module):  # fetches offloaded weights
             for weight in module.parameters(recurse=False):
-                flat = weight.detach().flatten()
+                flat = _readable(weight).flatten()
                 sample = flat[:: len(flat) // _SAMPLES_PER_TENSOR | 1].to(torch.bfloat16)
                 digests.add(hashlib.sha256(sample.float().cpu().numpy().tobytes()).digest())
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:16]
+
+
+def _readable(weight: Tensor) -> Tensor:
+    """torchao's weights are made of other tensors, and cannot be sliced."""
+    is_packed = weight.is_quantized or hasattr(weight, "__tensor_flatten__")
+    return (weight.dequantize() if is_packed else weight).detach()
+
+
+def _other_tensors(model: nn.Module) -> str:
+    """A hash of all that the sample misses or rounds: adapters, quantised weights and buffers."""
+    adapters, digests = adapter_names(model), []
+    for path, module in model.named_modules():
+        with align_module_device(module):
+            for name, tensor in _own_tensors(module):
+                is_adapter = not adapters.isdisjoint(f"{path}.{name}".split("."))
+                if is_adapter or name not in ("weight", "bias") or not _is_float_weight(tensor):
+                    digests.append(_hash_of(_readable(tensor)))
+    return digest(digests)
+
+
+def _own_tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
+    """Without those of transformers' own layers, which its releases name and compute anew."""
+    if type(module).__module__.startswith("transformers.models."):
+        return
+    held = dict(module.named_buffers(recurse=False))
+    module._save_to_state_dict(held, "", keep_vars=True)  # bitsandbytes keeps its scales only here
+    for name, value in held.items():
+        yield from ((name, own) for own in tree_leaves(value) if isinstance(own, Tensor))
+
+
+def _is_float_weight(tensor: Tensor) -> bool:
+    return type(tensor) is nn.Parameter and tensor.is_floating_point() and tensor.itemsize > 1
+
+
+def _hash_of(tensor: Tensor) -> str:
+    rounded = tensor.to(torch.bfloat16) if tensor.is_floating_point() else tensor
+    return hashlib.sha256(
+        rounded.cpu().flatten().contiguous().view(torch.uint8).numpy()
+    ).hexdigest()

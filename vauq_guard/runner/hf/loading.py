@@ -1,14 +1,20 @@
 """Loading a model onto the right device, in the right dtype."""
 
+from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
+import transformers as hf
+from transformers.utils import has_file
 
 from vauq_guard.errors import GuardError, InputError, ModelError, suggest
-from vauq_guard.runner.hf.families import family_of
+from vauq_guard.runner.hf import adapters
+from vauq_guard.runner.hf.families import FAMILIES
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+# What torch.compile, DataParallel and activation checkpointing leave in the names of weights.
+_WRAPPERS = r"(?:^|(?<=\.))(?:_orig_mod|module|_checkpoint_wrapped_module|_fsdp_wrapped_module)\."
 
 
 def load(name: str, device: object, dtype: object) -> tuple[Any, Any]:
@@ -17,29 +23,101 @@ def load(name: str, device: object, dtype: object) -> tuple[Any, Any]:
     chosen = pick_dtype(dtype, target)
     # accelerate spreads the model over every GPU, and offloads what does not fit.
     device_map = "auto" if device == "auto" and target.type != "cpu" else {"": target}
-    try:
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        family_of(config.model_type)  # before the weights are downloaded
-        processor = AutoProcessor.from_pretrained(name, trust_remote_code=False)
-        model = AutoModelForImageTextToText.from_pretrained(
-            name,
-            dtype=chosen,
-            device_map=device_map,
-            attn_implementation="sdpa",
-            trust_remote_code=False,
+    if name.lower().endswith(".gguf"):
+        raise ModelError(
+            f"'{name}' is a GGUF file. Serve it with llama.cpp or Ollama, "
+            "and use Guard.from_server or --server."
         )
+    try:
+        return _load(name, dtype=chosen, device_map=device_map)
     except GuardError:
         raise
     except ImportError as error:
-        raise ModelError(
-            f"'{name}' needs the 'families' extra. Run: pip install torchvision num2words\n"
-            f"{str(error).strip()}"
-        ) from error
+        cause = str(error).strip()
+        if "torchvision" in cause.lower() or "num2words" in cause:
+            cause = f"That is the 'families' extra. Run: pip install torchvision num2words\n{cause}"
+        raise ModelError(f"'{name}' needs a package that is missing. {cause}") from error
     except Exception as error:  # the hub, the file readers and torch share no base class
         raise ModelError(
             f"Cannot load the model '{name}'. Check its name or folder. {error}"
         ) from error
+
+
+def _load(name: str, **placement: object) -> tuple[Any, Any]:
+    is_adapter = adapters.is_adapter(name)
+    # transformers itself joins an adapter to the whole weights that lie beside it.
+    base = adapters.base_of(name) if is_adapter and not _holds_weights(name) else name
+    config = hf.AutoConfig.from_pretrained(base, trust_remote_code=False)
+    if type(config) not in hf.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:  # before any download
+        raise ModelError(
+            f"'{base}' is a '{config.model_type}' model, which does not answer questions about "
+            f"pictures. Some that do are {', '.join(family.title for family in FAMILIES)}. "
+            "For another engine, see docs/runners.md in vauq-guard's repository."
+        )
+    processor = _processor(name, base)
+    model = _whole_weights(base, **placement)
+    if base != name:
+        if _holds(name, "generation_config.json"):
+            model.generation_config = hf.GenerationConfig.from_pretrained(name)
+        model.name_or_path = name
+        model = adapters.with_adapter(model, name)
+    elif is_adapter and (kind := adapters.acts_outside_layers(model)):
+        raise ModelError(
+            f"'{name}' holds whole weights and an adapter ({kind}) that transformers would leave "
+            "out. Move the adapter to a folder of its own."
+        )
     return model, processor
+
+
+def _processor(name: str, base: str) -> Any:
+    """An adapter's folder may hold a processor, or only a tokenizer or a template, or nothing."""
+    if base == name or _holds(name, "processor_config.json", "preprocessor_config.json"):
+        return hf.AutoProcessor.from_pretrained(name, trust_remote_code=False)
+    processor = hf.AutoProcessor.from_pretrained(base, trust_remote_code=False)
+    if _holds(name, "tokenizer.json"):
+        processor.tokenizer = hf.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    if _holds(name, "chat_template.jinja"):
+        path = hf.utils.cached_file(name, "chat_template.jinja")
+        processor.chat_template = Path(path).read_text(encoding="utf-8")
+    return processor
+
+
+def _whole_weights(name: str, **options: object) -> Any:
+    """transformers fills in at random what it cannot find, and only logs that."""
+    options |= {"trust_remote_code": False, "output_loading_info": True}
+    model, report = hf.AutoModelForImageTextToText.from_pretrained(name, **options)
+    if report["missing_keys"] and report["unexpected_keys"]:
+        del model
+        model, report = hf.AutoModelForImageTextToText.from_pretrained(
+            name, key_mapping={_WRAPPERS: ""}, **options
+        )
+    missing, unexpected = report["missing_keys"], report["unexpected_keys"]
+    if missing:
+        instead = f" It holds others: {_some(unexpected)}." if unexpected else ""
+        raise ModelError(
+            f"'{name}' lacks weights, which would be random: {_some(missing)}.{instead}"
+        )
+    # Another head, as for a reward, does no harm. A scale or an adapter within a layer would.
+    layers = tuple(f"{n}." for n, own in model.named_modules() if isinstance(own, torch.nn.Linear))
+    if dropped := [key for key in unexpected if key.startswith(layers)]:
+        raise ModelError(
+            f"'{name}' holds weights that its layers would ignore: {_some(dropped)}. "
+            "Its config.json may lack a quantization_config, or an adapter may not be merged."
+        )
+    return model
+
+
+def _some(keys: Collection[str]) -> str:
+    return min(keys) + (f" and {len(keys) - 1:,} more" if len(keys) > 1 else "")
+
+
+def _holds_weights(name: str) -> bool:
+    kinds = ("model.safetensors", "pytorch_model.bin")
+    return Path(name).is_dir() and _holds(name, *kinds, *(f"{own}.index.json" for own in kinds))
+
+
+def _holds(name: str, *files: str) -> bool:
+    return any(has_file(name, file) for file in files)
 
 
 def pick_device(device: object) -> torch.device:

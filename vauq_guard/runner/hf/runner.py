@@ -1,36 +1,42 @@
 """The runner for a transformers model in this process."""
 
-import bisect
 import traceback
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import torch
 
-from vauq_guard.errors import GuardError, ModelError, prompt_too_long
+from vauq_guard.errors import GuardError, ModelError
+from vauq_guard.runner.hf import stock
 from vauq_guard.runner.hf.chat import ChatTokenizer
-from vauq_guard.runner.hf.decoder import Decoder
-from vauq_guard.runner.hf.families import family_of
+from vauq_guard.runner.hf.devices import device_of
+from vauq_guard.runner.hf.families.base import USUAL_CEILING, Family
 from vauq_guard.runner.hf.grammar import Grammars
 from vauq_guard.runner.hf.greedy import Generation
-from vauq_guard.runner.hf.identity import identify
+from vauq_guard.runner.hf.identity import identify, settings_of, setup_of
 from vauq_guard.runner.hf.loading import has_bfloat16
-from vauq_guard.runner.hf.passes import Measurement, measure
-from vauq_guard.runner.hf.sequence import TokenSequence
+from vauq_guard.runner.hf.observation import observation_of
+from vauq_guard.runner.hf.passes import measure
+from vauq_guard.runner.hf.sequence import TokenSequence, check_length
+from vauq_guard.runner.hf.support import checked_decoder, checked_family, unwrapped
 from vauq_guard.runner.hf.vision import Encoded, Vision
 from vauq_guard.runner.protocol import (
     AbandonedError,
     Ability,
     Attempt,
+    Message,
+    ModelIdentity,
     Observation,
-    TokenScores,
-    first_stop,
 )
+from vauq_guard.storage.digest import digest
 
+_T = TypeVar("_T")
+_SAMPLE_QUESTION = "Why?"
+_REASONING_TOKENS = 2048
 # A CPU that runs out of memory is killed rather than told, so the cache's size has a bound too.
 _MAX_CACHED_TOKENS_CPU = 16_384
 
@@ -38,51 +44,99 @@ _MAX_CACHED_TOKENS_CPU = 16_384
 class HFRunner:
     """Not safe for threads: one worker owns it."""
 
-    abilities: Collection[Ability] = get_args(Ability)
-
     def __init__(self, model: Any, processor: Any, cache_bytes: int) -> None:
-        model_type = getattr(getattr(model, "config", None), "model_type", type(model).__name__)
-        family = family_of(model_type)
+        self._model, self._wrapper = unwrapped(model)
         if not all(hasattr(processor, part) for part in ("image_processor", "tokenizer")):
             raise ModelError(
                 f"{type(processor).__name__} is not a processor for pictures and text. "
                 "Load one with AutoProcessor.from_pretrained."
             )
-        if model.get_output_embeddings() is None:
-            raise ModelError(
-                f"{type(model).__name__} has no output layer. "
-                "Load the model with AutoModelForImageTextToText.from_pretrained."
-            )
-        if hasattr(model, "get_base_model"):  # PEFT's adapters sit inside the model that it wraps
-            model = model.get_base_model()
-        self.identity = identify(model)
-        self._model = model
-        self._family = family(model, processor)
-        self._decoder = Decoder(model)
-        self._chat = ChatTokenizer(processor, model.config.image_token_id)
-        self._how = Generation.of(model.generation_config, self._chat)
-        self._grammars = Grammars(self._chat.source, self._how.ends)
-        self._vision = Vision(self._family, cache_bytes)
-        self._on_cpu = self._decoder.device.type == "cpu"
-        if self._decoder.dtype == torch.bfloat16 and self._on_cpu:
+        self._processor, self._cache_bytes = processor, cache_bytes
+        self._set_up()
+        if self._model.dtype == torch.bfloat16 and self._on_cpu:
             _warn_if_emulated()
-        self.batch_size = 16 if self._on_cpu else 32
+
+    @property
+    def identity(self) -> ModelIdentity:
+        """As the model is now: its owner may switch an adapter or a setting at any time."""
+        now = settings_of(self._wrapper, self._processor)
+        return replace(self._identity, setup=self._identity.setup | now)
+
+    @identity.setter
+    def identity(self, identity: ModelIdentity) -> None:
+        self._identity = identity
+
+    def _set_up(self) -> None:
+        model, processor = self._model, self._processor
+        self._chat = ChatTokenizer(processor, getattr(model.config, "image_token_id", None))
+        self._how = Generation.of(model, self._chat)
+        self._grammars = Grammars(self._chat.source, self._how.ends)
+        self._on_cpu = device_of(model.get_input_embeddings()).type == "cpu"
+        # Not inference mode, in which weights that are unpacked now could never be trained.
+        with torch.no_grad(), _evaluating(self._wrapper):
+            self._choose_engine()
+        self.abilities: Collection[Ability] = stock.ABILITIES if self._stock else get_args(Ability)
+        self.batch_size = 1 if self._stock else 16 if self._on_cpu else 32
+        ceiling = self._family.usual_ceiling() if self._family else USUAL_CEILING
+        reasoning = _REASONING_TOKENS if self._chat.reasoning.is_expected else 0
+        found = identify(model)
+        self.identity = replace(
+            found,
+            # Scores from `generate` are others, so no earlier certificate or probe may apply.
+            weights=digest([found.weights, "generate"]) if self._stock else found.weights,
+            setup=setup_of(self._wrapper, processor, self._chat.sample()),
+            image_tokens=ceiling,
+            reasoning_tokens=reasoning,
+        )
+
+    def _choose_engine(self) -> None:
+        """The model's layers are run here if that gives its own logits, and else by `generate`."""
+        self._family: Family | None = None
+        self._stock: stock.Stock | None = None
+        try:
+            self._family = checked_family(self._model, self._processor)
+            prompt = self._chat.prompt([Message("user", _SAMPLE_QUESTION)], [])
+            # A few tokens are enough to compare, but only a whole prompt starts the reasoning.
+            prompt = prompt if self._chat.reasoning.is_expected else prompt[-4:]
+            self._decoder, first = checked_decoder(self._model, self._wrapper, self._family, prompt)
+            self._vision = Vision(self._family, self._cache_bytes)
+        except Exception as error:  # an unknown variant can fail in any way
+            cause = f"It is an unknown variant ({type(error).__name__}: {error})."
+            cause = str(error) if isinstance(error, GuardError) else cause
+            self._stock = stock.Stock(
+                self._wrapper, self._processor, self._family, self._how, self._grammars
+            )
+            try:
+                first = self._stock.first_token(_SAMPLE_QUESTION)
+            except Exception as failure:
+                own = self._explain(failure)
+                raise ModelError(
+                    f"{cause} Its own generate() cannot run it either. {own}"
+                ) from failure
+            warnings.warn(
+                f"{self._model.name_or_path or type(self._model).__name__} runs through its own "
+                f"generate(), more slowly, and is scored with the whole picture hidden. {cause}",
+                stacklevel=5,
+            )
+        self._chat.reasoning.note_first_token(first)
 
     def observe(
         self, attempts: Sequence[Attempt], checkpoint: Callable[[], None]
     ) -> list[Observation | GuardError]:
-        with torch.inference_mode(), _evaluating(self._model):
+        if self.identity != self._identity:
+            self._set_up()
+        with torch.inference_mode(), _evaluating(self._wrapper):
+            if self._stock:
+                return [self._or_error(self._stock.observe, own, checkpoint) for own in attempts]
             encoded: dict[object, Encoded] = {}
-            prepared = [self._prepare_or_fail(attempt, encoded, checkpoint) for attempt in attempts]
+            prepared = [self._or_error(self._prepare, own, encoded, checkpoint) for own in attempts]
             ready = [item for item in prepared if isinstance(item, TokenSequence)]
             observed = iter(self._run(ready, checkpoint))
         return [next(observed) if isinstance(item, TokenSequence) else item for item in prepared]
 
-    def _prepare_or_fail(
-        self, attempt: Attempt, encoded: dict[object, Encoded], checkpoint: Callable[[], None]
-    ) -> TokenSequence | GuardError:
+    def _or_error(self, work: Callable[..., _T], *arguments: object) -> _T | GuardError:
         try:
-            return self._prepare(attempt, encoded, checkpoint)
+            return work(*arguments)
         except AbandonedError:
             raise
         except Exception as error:
@@ -91,49 +145,34 @@ class HFRunner:
     def _prepare(
         self, attempt: Attempt, encoded: dict[object, Encoded], checkpoint: Callable[[], None]
     ) -> TokenSequence:
-        ceiling, output_format, answer, constraint = (
-            attempt.max_image_tokens,
-            attempt.output_format,
-            None,
-            None,
-        )
+        assert self._family
+        ceiling, answer, constraint = attempt.max_image_tokens, None, None
         if attempt.answer is not None:
             answer = self._chat.answer(attempt.answer, self._how.ends)
-        elif not output_format.allows_text or (output_format.tools and not self._chat.knows_tools):
-            constraint = self._grammars.constraint(output_format)
-        # A model that must call a tool starts inside its own tag, where the grammar takes over.
-        write = partial(
-            self._chat.prompt,
-            attempt.messages,
-            output_format=output_format,
-            in_call=output_format.must_call and answer is None,
+        elif self._chat.is_constrained(attempt):
+            constraint = self._grammars.constraint(attempt.output_format)
+        check = partial(
+            check_length,
+            answer=attempt.most_tokens if answer is None else len(answer),
+            limit=self._decoder.context_length,
         )
-        answer_length = attempt.max_new_tokens if answer is None else len(answer)
         # Checked on the headers first, so that a prompt that cannot fit costs no decoding.
-        text_length = len(write([""] * len(attempt.pictures)))
-        image_length = sum(self._vision.token_count(p, ceiling) for p in attempt.pictures)
-        self._check_length(text_length + image_length, answer_length)
+        text_length = len(self._chat.prompt_for(attempt, [""] * len(attempt.pictures)))
+        check(text_length + sum(self._vision.token_count(p, ceiling) for p in attempt.pictures))
 
         for picture in attempt.pictures:
             if (picture, ceiling) not in encoded:
                 checkpoint()
                 encoded[picture, ceiling] = self._vision.encode(picture, ceiling)
         pictures = [encoded[picture, ceiling] for picture in attempt.pictures]
-        prompt = write([picture.placeholder for picture in pictures])
-        self._check_length(len(prompt), answer_length)
+        prompt = self._chat.prompt_for(attempt, [picture.placeholder for picture in pictures])
+        check(len(prompt))
         sequence = TokenSequence.from_prompt(attempt, prompt, pictures, self._family)
         sequence.constraint = constraint
+        sequence.opened = self._chat.reasoning.left_open(prompt)
         if answer is not None:
             sequence.add_answer(answer)
         return sequence
-
-    def _check_length(self, prompt: int, answer: int) -> None:
-        if prompt + answer > self._decoder.context_length:
-            raise prompt_too_long(
-                f"The prompt is too long: its {prompt:,} tokens and the answer's {answer:,} pass "
-                f"the model's limit of {self._decoder.context_length:,}. "
-                "Send less text or fewer pictures, or lower look.max_image_tokens."
-            )
 
     def _run(
         self, batch: list[TokenSequence], checkpoint: Callable[[], None]
@@ -141,7 +180,10 @@ class HFRunner:
         """Halve a batch that fails: it then fits in memory, or its bad request fails alone."""
         if not batch:
             return []
-        cached = len(batch) * max(t.prompt_length + t.attempt.max_new_tokens for t in batch)
+        cached = len(batch) * max(
+            len(t) + (t.attempt.most_tokens if t.opened else t.attempt.max_new_tokens)
+            for t in batch
+        )
         if len(batch) == 1 or not self._on_cpu or cached <= _MAX_CACHED_TOKENS_CPU:
             try:
                 return list(self._observe_together(batch, checkpoint))
@@ -160,35 +202,20 @@ class HFRunner:
         batch = [replace(sequence) for sequence in batch]  # a retry starts with no answers
         measurements = measure(self._decoder, batch, self._how, checkpoint)
         for sequence, found in zip(batch, measurements, strict=True):
-            yield self._observation(sequence, found)
-
-    def _observation(self, sequence: TokenSequence, found: Measurement) -> Observation:
-        attempt, answer = sequence.attempt, sequence.answer
-        written, ends = self._chat.written(answer), self._chat.token_ends(answer)
-        stop, count = first_stop(written, attempt.stop), len(answer)
-        if stop is not None:  # its first token ends the answer, as an end token would
-            count = min(bisect.bisect_right(ends, stop) + 1, count)
-        text = written[:stop].rstrip()
-
-        def kept(whole: TokenScores) -> TokenScores:
-            return TokenScores(*(values[:count] for values in astuple(whole)))
-
-        return Observation(
-            text,
-            attempt.answer is None and stop is None and answer[-1] not in self._how.ends,
-            kept(found.plain),
-            tuple(map(kept, found.masked)),
-            found.attention,
-            tuple(min(end, len(text)) for end in ends[:count]),
-            sequence.prompt_length,
-            found.hidden_states,
-        )
+            aside, passes = sequence.reasoning, (found.plain, *found.masked)
+            yield replace(
+                observation_of(sequence.attempt, self._how, sequence.answer, aside.lead, *passes),
+                attention=found.attention,
+                prompt_tokens=sequence.prompt_length - aside.start,
+                hidden_states=found.hidden_states,
+            )
 
     def _explain(self, error: Exception) -> GuardError:
         if isinstance(error, GuardError):
             return error
         if isinstance(error, torch.OutOfMemoryError | MemoryError):
-            self._vision.clear()
+            if not self._stock:
+                self._vision.clear()
             return ModelError(
                 "Out of memory on a single request. "
                 "Lower look.max_image_tokens, or send fewer pictures."

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from vauq_guard.errors import ModelError
+from vauq_guard.errors import ModelError, prompt_too_long
 from vauq_guard.runner.hf.families.base import Family
 from vauq_guard.runner.hf.grammar import Constraint
+from vauq_guard.runner.hf.reasoning import Split
 from vauq_guard.runner.hf.vision import Encoded
 from vauq_guard.runner.protocol import Attempt, Mask
 
@@ -30,6 +31,9 @@ class TokenSequence:
     image_slots: Tensor
     answer: list[int] = field(default_factory=list)
     constraint: Constraint | None = None
+    opened: str | None = None
+    """The tag of the reasoning that the prompt begins, if it does."""
+    reasoning: Split = field(default_factory=Split)
 
     @classmethod
     def from_prompt(
@@ -63,6 +67,11 @@ class TokenSequence:
         self.positions = torch.cat([self.positions, self.next_positions(len(answer))], dim=-1)
         self.ids = torch.cat([self.ids, torch.tensor(answer, dtype=torch.long)])
 
+    def set_reasoning_aside(self, split: Split) -> None:
+        """It becomes part of the prompt, which later passes read and do not score."""
+        self.reasoning, self.answer = split, self.answer[split.start :]
+        self.prompt_length += split.start
+
     def picture_slots(self) -> list[tuple[Encoded, Tensor]]:
         counts = [len(picture.features[0]) for picture in self.pictures]
         return list(zip(self.pictures, self.image_slots.split_with_sizes(counts), strict=True))
@@ -90,6 +99,15 @@ class TokenSequence:
     def watched_layers(self, depth: int) -> set[int]:
         """The layers whose attention some mask needs."""
         return {index for mask in self.masks for index in layer_range(mask, depth)}
+
+
+def check_length(prompt: int, answer: int, limit: int) -> None:
+    if prompt + answer > limit:
+        raise prompt_too_long(
+            f"The prompt is too long: its {prompt:,} tokens and the answer's {answer:,} pass "
+            f"the model's limit of {limit:,}. "
+            "Send less text or fewer pictures, or lower look.max_image_tokens."
+        )
 
 
 def layer_range(mask: Mask, depth: int) -> range:

@@ -61,7 +61,7 @@ class Vision:
 
     def _layout(self, name: str, size: Size, ceiling: int | None) -> tuple[Options, list[Grid]]:
         try:
-            options = self._family.layout_under(size, ceiling)
+            options = self._family.layout_under([size], ceiling)
             return options, self._family.grids(size, options)
         except ValueError as error:
             raise InputError(f"The model cannot take {name}: {error}.") from error

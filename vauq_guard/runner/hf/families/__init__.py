@@ -16,8 +16,4 @@ def family_of(model_type: str) -> type[Family]:
     for family in FAMILIES:
         if model_type in family.model_types:
             return family
-    known = "; ".join(f"{family.title} ({', '.join(family.model_types)})" for family in FAMILIES)
-    raise ModelError(
-        f"The architecture '{model_type}' is not supported. The known ones are {known}. "
-        "To add one, see docs/runners.md in vauq-guard's repository."
-    )
+    raise ModelError(f"Its family, '{model_type}', is not a known one.")

@@ -11,6 +11,7 @@ from vauq_guard.images.attention import Grid
 
 Size = tuple[int, int]  # width, height
 Options = dict[str, Any]
+USUAL_CEILING = 1280
 
 
 class Family(ABC):
@@ -28,6 +29,10 @@ class Family(ABC):
     def grids(self, size: Size, options: Options) -> list[Grid]:
         """Where a picture's tokens lie, in the order in which the model reads them."""
 
+    def usual_ceiling(self) -> int:
+        """What `max_image_tokens: auto` stands for: about a megapixel, where that is a choice."""
+        return USUAL_CEILING
+
     def layouts(self, ceiling: int | None) -> Iterable[Options]:
         """Options for the image processor, from the model's own resolution downwards."""
         return [{}]
@@ -44,10 +49,11 @@ class Family(ABC):
         """The position ids of a prompt, with the tokens on the last axis."""
         return torch.arange(len(ids))
 
-    def layout_under(self, size: Size, ceiling: int | None) -> Options:
-        """The largest layout within the ceiling, or the smallest one where none is."""
+    def layout_under(self, sizes: Sequence[Size], ceiling: int | None) -> Options:
+        """The largest layout that keeps each picture within the ceiling, or else the smallest."""
         for options in self.layouts(ceiling):
-            if ceiling is None or token_count(self.grids(size, options)) <= ceiling:
+            counts = (token_count(self.grids(size, options)) for size in sizes)
+            if ceiling is None or max(counts) <= ceiling:
                 break
         return options
 

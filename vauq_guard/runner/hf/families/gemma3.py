@@ -14,6 +14,6 @@ class Gemma3(Family):
 
     def grids(self, size: Size, options: Options) -> list[Grid]:
         if self.image_processor.do_pan_and_scan:
-            raise ModelError("Gemma 3's pan and scan is not supported. Set do_pan_and_scan=False.")
+            raise ModelError("Its processor uses pan and scan.")
         side = math.isqrt(self.processor.image_seq_length)
         return [Grid(side, side)]

@@ -11,6 +11,9 @@ class InternVL(Family):
     title = "InternVL3 and 3.5"
     model_types = ("internvl",)
 
+    def usual_ceiling(self) -> int:
+        return 7 * int(self.processor.image_seq_length)  # three tiles by two, and the thumbnail
+
     def layouts(self, ceiling: int | None) -> Iterator[Options]:
         for tiles in range(self.image_processor.max_patches, 0, -1):
             least = min(tiles, self.image_processor.min_patches)

@@ -13,6 +13,11 @@ class SmolVLM(Family):
     title = "SmolVLM and Idefics3"
     model_types = ("idefics3", "smolvlm")
 
+    def usual_ceiling(self) -> int:
+        """One tile for the two smallest models, whose tiles are the largest."""
+        tiles = 1 if self.image_processor.max_image_size["longest_edge"] >= 512 else 7
+        return tiles * int(self.processor.image_seq_len)
+
     def layouts(self, ceiling: int | None) -> Iterator[Options]:
         if self.image_processor.do_image_splitting:
             tile = self.image_processor.max_image_size["longest_edge"]
