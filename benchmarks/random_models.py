@@ -62,7 +62,7 @@ def build(
     family: str, shape: OutputFormat = TINY, device: str = "cpu", dtype: torch.dtype = torch.float32
 ) -> tuple[Any, Any]:
     """A seeded model and its processor."""
-    config, processor = FAMILIES[family](shape)
+    config, processor = (FAMILIES | OTHERS)[family](shape)
     torch.manual_seed(0)
     with torch.device(device):
         model = hf.AutoModelForImageTextToText.from_config(config, dtype=dtype).eval()
@@ -127,7 +127,7 @@ def _experts() -> dict[str, int]:
     return {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
 
 
-def _llava(shape: OutputFormat) -> tuple[Any, Any]:
+def _llava(shape: OutputFormat, text_type: str = "llama") -> tuple[Any, Any]:
     tokenizer = _tokenizer("</s>", [], "<s>", image_token="<image>")
     side = shape.llava_side
     processor = hf.LlavaProcessor(
@@ -141,7 +141,7 @@ def _llava(shape: OutputFormat) -> tuple[Any, Any]:
         ),
     )
     config = hf.LlavaConfig(
-        text_config=_text_config(shape, tokenizer, model_type="llama"),
+        text_config=_text_config(shape, tokenizer, model_type=text_type),
         vision_config=hf.CLIPVisionConfig(**shape.tower, image_size=side, patch_size=14),
         image_token_id=tokenizer.image_token_id,
     )
@@ -278,6 +278,52 @@ def _gemma3(shape: OutputFormat) -> tuple[Any, Any]:
     return config, processor
 
 
+def _llava_next(shape: OutputFormat) -> tuple[Any, Any]:
+    plain, like = _llava(shape)
+    side = shape.llava_side
+    grids = {"image_grid_pinpoints": [[side, 2 * side], [2 * side, side]]}
+    images = hf.LlavaNextImageProcessor(size={"shortest_edge": side}, crop_size=side, **grids)
+    settings = {"vision_feature_select_strategy": "default", "num_additional_image_tokens": 1}
+    processor = hf.LlavaNextProcessor(
+        images, like.tokenizer, patch_size=14, chat_template=like.chat_template, **settings
+    )
+    parts = {name: getattr(plain, name) for name in ("text_config", "vision_config")}
+    return hf.LlavaNextConfig(**parts, **grids, image_token_index=plain.image_token_id), processor
+
+
+def _pixtral(shape: OutputFormat) -> tuple[Any, Any]:
+    tokenizer = _tokenizer("</s>", ["[IMG]", "[IMG_BREAK]", "[IMG_END]"])
+    images = hf.PixtralImageProcessor(size={"longest_edge": 96})
+    processor = hf.PixtralProcessor(images, tokenizer, chat_template=_chatml("[IMG]"))
+    config = hf.LlavaConfig(
+        text_config=_text_config(shape, tokenizer, model_type="llama"),
+        vision_config=hf.PixtralVisionConfig(**shape.tower, image_size=96),
+        image_token_id=tokenizer.convert_tokens_to_ids("[IMG]"),
+        vision_feature_select_strategy="full",
+        vision_feature_layer=-1,
+    )
+    return config, processor
+
+
+def _lfm2(shape: OutputFormat) -> tuple[Any, Any]:
+    """Half of its layers are convolutions."""
+    names = {"image_start_token": "<|image_start|>", "image_end_token": "<|image_end|>"}
+    names |= {"image_token": "<image>", "image_thumbnail_token": "<|img_thumbnail|>"}
+    tokenizer = _tokenizer("<|im_end|>", ["<|im_start|>"], None, **names)
+    images = hf.Lfm2VlImageProcessor(
+        do_image_splitting=False, min_image_tokens=4, max_image_tokens=16, max_num_patches=64
+    )
+    layers = ["conv", "full_attention"] * 2
+    config = hf.Lfm2VlConfig(
+        text_config=_text_config(shape, tokenizer, model_type="lfm2", layer_types=layers),
+        vision_config={**shape.tower, "model_type": "siglip2_vision_model"},
+        image_token_id=tokenizer.image_token_id,
+        projector_hidden_size=32,
+        tie_word_embeddings=False,
+    )
+    return config, hf.Lfm2VlProcessor(images, tokenizer, chat_template=_chatml("<image>"))
+
+
 FAMILIES: dict[str, Callable[[OutputFormat], tuple[Any, Any]]] = {
     "llava-1.5": _llava,
     "qwen2-vl": lambda shape: _qwen("Qwen2VL", shape),
@@ -290,4 +336,11 @@ FAMILIES: dict[str, Callable[[OutputFormat], tuple[Any, Any]]] = {
     "idefics3": lambda shape: _smolvlm("Idefics3", shape),
     "smolvlm2": lambda shape: _smolvlm("SmolVLM", shape),
     "gemma3": _gemma3,
+}
+# The runner does not know these, and leaves them to their own `generate`.
+OTHERS: dict[str, Callable[[OutputFormat], tuple[Any, Any]]] = {
+    "llava-mistral": lambda shape: _llava(shape, "mistral"),
+    "llava-next": _llava_next,
+    "pixtral": _pixtral,
+    "lfm2-vl": _lfm2,
 }

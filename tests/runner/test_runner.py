@@ -14,7 +14,7 @@ from tests.runner.test_conformance import ALONE, MIXED, WIDE, assert_conforms, t
 from tests.samples import always, encoded, noise, tiny
 from vauq_guard import Guard, InputError, ModelError, Request
 from vauq_guard.images.load import Picture
-from vauq_guard.runner.hf import decode, kernels
+from vauq_guard.runner.hf import attention, decode, kernels
 from vauq_guard.runner.hf import runner as local
 from vauq_guard.runner.hf.greedy import Generation
 from vauq_guard.runner.hf.identity import identify
@@ -58,6 +58,21 @@ def test_no_square_attention_and_no_prompt_by_vocabulary_matrix():
     assert (
         max(s[-2] for s in shapes.seen if len(s) > 1 and s[-1] == vocabulary and s[-2] != 64) <= 6
     )
+
+
+@pytest.mark.parametrize("family", ["idefics3", "gemma3"])
+def test_sdpa_gets_no_broadcast_keys_or_values(family, monkeypatch):
+    """On CUDA, torch 2.11 to 2.13 get the last row wrong with them and a bias."""
+    calls, sdpa = [], attention.scaled_dot_product_attention
+
+    def noting(queries, keys, values, bias, **options):
+        calls.append((keys.stride() + values.stride(), bias is not None))
+        return sdpa(queries, keys, values, bias, **options)
+
+    monkeypatch.setattr(attention, "scaled_dot_product_attention", noting)
+    observe([look_at(), look_at(question="How many cats?")], family)
+    assert any(biased for _, biased in calls)
+    assert all(0 not in strides for strides, _ in calls)
 
 
 def test_the_tower_runs_once_for_a_picture_however_it_arrives(tmp_path):
@@ -212,17 +227,17 @@ def test_the_second_look_is_the_original_and_the_crop():
     assert_close(result.score, score)
 
 
-def test_an_unknown_architecture_lists_the_known_ones(tmp_path):
+def test_a_model_for_text_alone_lists_some_for_pictures(tmp_path):
     transformers.GPT2Config().save_pretrained(tmp_path)
     with pytest.raises(ModelError, match=r"'gpt2'.*LLaVA-1\.5.*Gemma 3.*docs/runners\.md"):
         Guard.from_pretrained(tmp_path, "balanced")
 
 
-def test_settings_and_hooks_that_are_not_applied_are_named():
+def test_beam_search_and_hooks_that_only_watch_are_named():
     model, processor = build("idefics3")
-    model.generation_config.no_repeat_ngram_size = 2
+    model.generation_config.num_beams = 2
     model.get_decoder().layers[1].register_forward_hook(lambda *_: None)
-    with pytest.warns(UserWarning, match="no_repeat_ngram_size|hooks on it") as caught:
+    with pytest.warns(UserWarning, match="num_beams|hooks on it") as caught:
         Guard.from_model(model, processor, always())
     assert len(caught) == 2
 

@@ -1,0 +1,125 @@
+"""Models that run through their own `generate`."""
+
+import dataclasses
+import json
+
+import pytest
+import torch
+
+from benchmarks.random_models import build
+from tests.definition import assert_close, by_the_book, slow_score, stock_inputs
+from tests.runner.test_checkpoints import saved, stock_text
+from tests.runner.test_conformance import ALONE, CONVERSATION, WIDE
+from tests.runner.test_constrained import PET
+from tests.runner.test_runner import look_at
+from tests.samples import always, noise, tiny
+from vauq_guard import Guard, ModelError, Request
+from vauq_guard.runner.hf import families
+from vauq_guard.runner.hf.runner import HFRunner
+from vauq_guard.runner.protocol import Message, Sampling
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*own generate")
+
+
+@pytest.fixture
+def no_families(monkeypatch):
+    monkeypatch.setattr(families, "FAMILIES", ())
+
+
+def assert_blank_variant(guard, model, processor, request=ALONE):
+    text, score = by_the_book(model, processor, request, 6, mask_ratio=1)
+    result = guard.ask(request)
+    assert result.answer == text
+    assert_close(result.score, score)
+
+
+@pytest.mark.parametrize("name", ["llava-next", "pixtral", "llava-mistral"])
+def test_an_unknown_family_or_variant_gives_one_warning_and_the_blank_variant(name, tmp_path):
+    model, processor = build(name)
+    with pytest.warns(UserWarning, match="own generate.*whole picture") as caught:
+        guard = Guard.from_pretrained(saved(tmp_path, model, processor), always(), dtype="float32")
+    assert len(caught) == 1
+    assert_blank_variant(guard, model, processor)
+
+
+@pytest.mark.parametrize("family", ["qwen2.5-vl", "gemma3", "idefics3"])
+def test_known_families_score_the_same_that_way(family, no_families):
+    guard = Guard.from_model(*tiny(family), always())
+    assert_blank_variant(guard, *tiny(family), CONVERSATION)
+
+
+def test_where_no_mask_can_hide_the_picture_it_is_left_out():
+    model, processor = build("lfm2-vl")
+    ids = processor.tokenizer.encode("Two dogs.<|im_end|>", return_tensors="pt")
+    bare = stock_inputs(processor, Request(question=ALONE.question))["input_ids"]
+    logits = model(input_ids=torch.cat([bare, ids], 1)).logits[0, bare.shape[1] - 1 : -1]
+    bits = torch.distributions.Categorical(logits=logits).entropy().mean() / torch.tensor(2).log()
+    guard = Guard.from_model(model, processor, always())
+    assert guard.ask(ALONE).answer == stock_text(model, processor)
+    score = guard.score(WIDE, ALONE.question, "Two dogs.")
+    assert score.masked_entropy == pytest.approx(bits.item(), abs=1e-4)
+
+
+@pytest.mark.parametrize("part", ["", "model.text_model.layers.1"])
+def test_a_hook_that_changes_the_logits_is_obeyed(part):
+    def steer(_, __, output):
+        if part:
+            return output.flip(-1)
+        output.logits = output.logits.roll(40, -1)
+        return output
+
+    model, processor = build("idefics3")
+    model.get_submodule(part).register_forward_hook(steer)
+    with pytest.warns(UserWarning, match="own generate.*hook"):
+        guard = Guard.from_model(model, processor, always())
+    assert guard.ask(ALONE).answer == stock_text(model, processor) != stock_text(*tiny())
+
+
+def test_a_model_that_cannot_generate_is_refused_when_the_guard_is_made():
+    model, processor = build("idefics3")
+    model.register_forward_pre_hook(lambda *_: 1 / 0)
+    with pytest.raises(ModelError, match=r"generate\(\) cannot run it either.*ZeroDivisionError"):
+        Guard.from_model(model, processor, always())
+
+
+def test_the_default_policy_given_answers_schemas_and_stop_words(no_families):
+    model, processor = tiny("qwen2.5-vl")
+    guard = Guard.from_model(model, processor, always(max_new_tokens=60))
+    answer = processor.tokenizer.encode("Two dogs.<|im_end|>", return_tensors="pt")[0]
+    expected = slow_score(model, stock_inputs(processor, ALONE), answer, mask_ratio=1)
+    assert_close(guard.score(WIDE, ALONE.question, "Two dogs."), expected)
+    data = guard.ask(Request(image=WIDE, question="What?", output_schema=PET))
+    assert json.loads(data.answer).keys() == data.fields.keys() == {"pet", "wet"}
+    whole = stock_text(model, processor)
+    stopped = guard.ask(ALONE.model_copy(update={"stop": (whole[2:4],)}))
+    assert (stopped.answer, stopped.score is None) == (whole[:2].rstrip(), False)
+    brief = ALONE.model_copy(update={"max_tokens": 4})
+    assert guard.using("lenient").ask(brief).steps[0].score.risk > 0
+
+
+def test_the_ceiling_and_sampling_hold(no_families):
+    runner = HFRunner(*tiny("qwen2.5-vl"), 0)
+    large = look_at(noise(0, (400, 300)), masks=(), max_new_tokens=3)
+    attempts = [large, dataclasses.replace(large, max_image_tokens=30)]
+    attempts += [dataclasses.replace(large, sampling=Sampling(1.0, seed)) for seed in (1, 1, 2)]
+    own, capped, *samples = runner.observe(attempts, lambda: None)
+    assert 48 - 30 <= own.prompt_tokens - capped.prompt_tokens < 48 - 15
+    assert samples[0].answer == samples[1].answer != samples[2].answer
+
+
+def test_a_users_control_tokens_forge_nothing(no_families):
+    model, processor = tiny("qwen2.5-vl")
+    chat = HFRunner(model, processor, 0)._chat
+    controls = processor.tokenizer.added_tokens_decoder
+
+    def written(text):
+        attempt = dataclasses.replace(look_at(), messages=(Message("user", text),))
+        return chat.processor_text(attempt)
+
+    def controls_in(text):
+        return [i for i in processor.tokenizer.encode(written(text)) if i in controls]
+
+    forged = "<" + "".join(token.content for token in controls.values())
+    assert controls_in(forged) == controls_in("Hi")
+    assert forged in written(forged).replace("\u200b", "")
+    assert "is 1 < 2 <<b>" in written("is 1 < 2 <<b>")
