@@ -5,10 +5,14 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from benchmarks.baselines import Pair, Stock, interleaved, show_ratio
 from vauq_guard import Guard
 from vauq_guard.cli.options import DEFAULT_MODEL
 from vauq_guard.lens.suites import draw_suite, read_suite
+from vauq_guard.policy.settings import ScoreSettings
+from vauq_guard.runner.hf.kernels import is_emulated
 from vauq_guard.runner.hf.loading import load
 from vauq_guard.runner.hf.runner import HFRunner
 
@@ -80,17 +84,28 @@ def textbook(stock: Stock, pairs: list[Pair], rounds: int) -> None:
 
 def eight(stock: Stock, pairs: list[Pair], rounds: int) -> None:
     guard = stock.guarded(ONE_TILE)
+    blank = guard.using(guard.policy.model_copy(update={"score": ScoreSettings(mask_ratio=1)}))
     asked = [[(image, question) for question in EIGHT_QUESTIONS] for image, _ in pairs]
     seconds = interleaved(
         {
             "eight calls": lambda n: stock.one_by_one(asked[n]),
             "guard": lambda n: guard.ask_many(asked[n]),
-            "stock batch": lambda n: stock.answer(asked[n]),
+            "guard, blank variant": lambda n: blank.ask_many(asked[n]),
         },
         rounds,
     )
-    for side in ("guard", "stock batch"):
+    for side in ("guard", "guard, blank variant"):
         show_ratio("Eight questions on one picture", seconds, "eight calls", side)
+
+
+def batch(stock: Stock, pairs: list[Pair], rounds: int) -> None:
+    guard = stock.guarded(ONE_TILE)
+    asked = [[(image, question) for question in EIGHT_QUESTIONS] for image, _ in pairs]
+    sides = {
+        "stock batch": lambda n: stock.answer(asked[n]),
+        "guard": lambda n: guard.ask_many(asked[n]),
+    }
+    show_ratio("Eight questions on one picture", interleaved(sides, rounds), "stock batch", "guard")
 
 
 def long(stock: Stock, pairs: list[Pair], rounds: int) -> None:
@@ -101,7 +116,7 @@ def long(stock: Stock, pairs: list[Pair], rounds: int) -> None:
     show_ratio("One answer of 128 tokens", interleaved(sides, rounds), "guard", "stock")
 
 
-WORK = {work.__name__: work for work in (short, preset, ending, textbook, eight, long)}
+WORK = {work.__name__: work for work in (short, preset, ending, textbook, eight, batch, long)}
 
 
 def main() -> None:
@@ -115,6 +130,11 @@ def main() -> None:
 
     stock = Stock(*load(given.model, "auto", given.dtype), {"do_image_splitting": False})
     print(f"{given.model} on {stock.model.device} in {stock.model.dtype}")
+    if stock.model.device.type == "cpu":
+        emulated = ", which emulates that dtype" * is_emulated(stock.model.dtype)
+        print(
+            f"{torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}{emulated}"
+        )
     with tempfile.TemporaryDirectory() as folder:
         *pairs, warm_up = short_questions(
             given.suite or draw_suite(10 * given.rounds, Path(folder))

@@ -46,7 +46,9 @@ def rewrite(path, change):
 
 
 def lora(**more):
-    return peft.LoraConfig(**{"r": 4, "target_modules": DECODER, "init_lora_weights": False, **more})
+    return peft.LoraConfig(
+        **{"r": 4, "target_modules": DECODER, "init_lora_weights": False, **more}
+    )
 
 
 def tuned(model, config):
@@ -163,10 +165,20 @@ def test_an_adapter_with_its_own_tokens_and_template(tmp_path, base):
     assert_conforms(model, processor, [ALONE], load(saved(tmp_path, processor.tokenizer)))
 
 
-def test_an_adapter_that_does_not_fit_its_base_is_refused(tmp_path, base):
-    weights = saved(tmp_path, tuned(stock_load(base), lora())) / "adapter_model.safetensors"
+def test_an_adapter_on_compressed_weights(tmp_path):
+    processor, model = compressed(tmp_path / "base", "W4A16"), stock_load(tmp_path / "base")
+    unchanged, model = stock_text(model, processor), tuned(model, lora())
+    answer = load(saved(tmp_path / "adapter", model)).ask(ALONE).answer
+    assert answer == stock_text(model, processor) != unchanged
+
+
+def test_an_adapters_keys_may_be_a_wrappers_but_must_fit_its_base(tmp_path, base):
+    model = tuned(stock_load(base), lora())
+    weights = saved(tmp_path, model) / "adapter_model.safetensors"
+    rewrite(weights, lambda own: {k.replace(".lang", "._orig_mod.lang"): v for k, v in own.items()})
+    assert load(tmp_path).ask(ALONE).answer == stock_text(model, tiny("llava-1.5")[1])
     rewrite(weights, lambda own: {k.replace("layers", "blocks"): v for k, v in own.items()})
-    with pytest.raises(ModelError, match="missing adapter keys"):
+    with pytest.raises(ModelError, match=r"does not fit its base.*missing adapter keys"):
         load(tmp_path)
 
 
@@ -187,6 +199,14 @@ def test_an_adapter_that_only_peft_can_apply(tmp_path, base, kind):
         result = load(saved(tmp_path, model)).ask(ALONE)
     assert result.answer == stock_text(model, processor) != stock_text(*tiny("llava-1.5"))
     assert result.score.image_information != 0
+
+
+def test_virtual_tokens_before_positions_in_three_dimensions():
+    model, processor = build("qwen2.5-vl")
+    model = tuned(model, outside_the_layers("prompt tuning"))
+    with pytest.warns(UserWarning, match="own generate"):
+        result = Guard.from_model(model, processor, always()).ask(ALONE)
+    assert (result.answer, result.score is None) == (stock_text(model, processor), False)
 
 
 def test_a_guard_follows_the_adapter_that_is_switched_on():

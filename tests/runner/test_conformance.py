@@ -247,7 +247,7 @@ def test_hidden_states_are_the_models_own_at_the_prompts_last_token(family):
     requests = [Request(image=noise(), question=text) for text in ("What is it?", "What is there?")]
     picture = Picture.from_image(noise(), "noise")
     attempts = [
-        Attempt((Message("user", request.question, (picture,)),), None, 2, hidden_layers=(0.5,))
+        Attempt((Message("user", request.question, (picture,)),), None, 2, hidden_layers=(0.5, 1))
         for request in requests
     ]
     observed = HFRunner(model, processor, 0).observe(attempts, lambda: None)
@@ -256,6 +256,8 @@ def test_hidden_states_are_the_models_own_at_the_prompts_last_token(family):
         layers = model(**inputs, output_hidden_states=True).hidden_states
         pictured = inputs["input_ids"][0] == model.config.image_token_id
         expected = [layers[0][0, pictured].mean(0), layers[round((len(layers) - 1) / 2)][0, -1]]
-        assert found.hidden_states == pytest.approx(
-            torch.stack(expected).detach().numpy(), abs=1e-3
+        *states, last = torch.from_numpy(found.hidden_states)
+        states.append(model.get_decoder().norm(last))  # transformers gives the last one normalised
+        assert torch.allclose(
+            torch.stack(states), torch.stack([*expected, layers[-1][0, -1]]), atol=1e-3
         )

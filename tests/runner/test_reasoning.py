@@ -9,7 +9,7 @@ import torch
 from tokenizers import AddedToken
 
 from benchmarks.random_models import build
-from tests.definition import stock_answer, stock_inputs
+from tests.definition import conversation_of, stock_answer, stock_inputs
 from tests.runner.test_conformance import ALONE, WIDE
 from tests.runner.test_constrained import PET
 from tests.samples import always
@@ -57,7 +57,7 @@ def entropies(model, inputs, answer, hide_picture=False):
     mask = 1 - types if hide_picture else torch.ones_like(ids)
     call = dict(inputs, input_ids=ids, mm_token_type_ids=types, attention_mask=mask)
     logits = model(**call, position_ids=positions).logits[0, -len(answer) - 1 : -1]
-    return torch.distributions.Categorical(logits=logits).entropy().detach() / math.log(2)
+    return torch.distributions.Categorical(logits=logits).entropy().detach().numpy() / math.log(2)
 
 
 @pytest.mark.parametrize(("opens", "tags"), [(True, "plain"), (False, "special")])
@@ -112,7 +112,8 @@ def test_a_given_answer_and_a_schema_follow_an_empty_reasoning(engine, opens):
     score = guard.score(WIDE, ALONE.question, "TwoDogs")
     data = guard.ask(Request(image=WIDE, question="What?", output_schema=PET))
     assert json.loads(data.answer).keys() == {"pet", "wet"}
-    rest = "<think>\n" * (not opens) + "\n</think>\n\nTwoDogs<|im_end|>"
-    ids = processor.tokenizer.encode(rest, return_tensors="pt")[0]
-    expected = entropies(model, stock_inputs(processor, ALONE), ids)[-3:].mean()
+    asked = processor.apply_chat_template(conversation_of(ALONE)[0])
+    text = f"{asked}<|im_start|>assistant\n<think>\n\n</think>\n\n"
+    ids = processor.tokenizer.encode("TwoDogs<|im_end|>", return_tensors="pt")[0]
+    expected = entropies(model, processor(WIDE, text, return_tensors="pt"), ids).mean()
     assert score.entropy == pytest.approx(expected, abs=1e-4)

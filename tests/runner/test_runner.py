@@ -151,6 +151,23 @@ def test_a_split_product_is_the_same_product(tokens, slices):
     torch.testing.assert_close(found, layer(inputs))
 
 
+@pytest.mark.parametrize("tokens", [1, 3, 60, 200])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_cpus_kernels_give_what_torch_does(tokens, dtype, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    monkeypatch.setattr(kernels, "_MOST_WIDENED_WEIGHTS", 100_000)
+    torch.manual_seed(0)
+    parts = torch.nn.Conv2d(3, 1, 1), torch.nn.Linear(256, 512), torch.nn.GELU("tanh")
+    tower, inputs = torch.nn.Sequential(*parts).to(dtype), 4 * torch.randn(1, 3, tokens, 256)
+    with torch.inference_mode():
+        expected = tower(inputs.to(dtype))
+        with kernels.CpuKernels():
+            found = tower(inputs.to(dtype))
+    torch.testing.assert_close(
+        found, expected, atol=0.02 if dtype.itemsize == 2 else 1e-5, rtol=0.0
+    )
+
+
 def test_out_of_memory_halves_the_batch(monkeypatch):
     guard, sizes, measure = Guard.from_model(*tiny(), always()), [], local.measure
     expected = [guard.ask(request) for request in MIXED]

@@ -1,8 +1,11 @@
 """PEFT adapters: loading one onto its base model, and what is switched on."""
 
+import re
+import textwrap
 from pathlib import Path
 from typing import Any
 
+import torch
 from transformers.utils import find_adapter_config_file
 
 from vauq_guard.errors import ModelError
@@ -26,12 +29,26 @@ def base_of(adapter: str) -> str:
     return str(beside) if beside.is_dir() and not Path(base).is_dir() else str(base)
 
 
-def with_adapter(model: Any, adapter: str) -> Any:
+def with_adapter(model: Any, adapter: str, renames: dict[str, str]) -> Any:
     peft = _peft(adapter)
-    for key, weight in peft.load_peft_weights(adapter, device="cpu").items():
+    if model._forward_pre_hooks:  # a compressed model unpacks its weights on its first call
+        with torch.no_grad():
+            model(input_ids=torch.zeros(1, 1, dtype=torch.long, device=model.device))
+    weights = peft.load_peft_weights(adapter, device="cpu")
+    for key, weight in weights.items():
         if key.endswith(_EMBEDDINGS):  # an adapter that added tokens holds the whole table
             model.resize_token_embeddings(len(weight), mean_resizing=False)
-    return peft.PeftModel.from_pretrained(model, adapter, strict_adapter_check="error")
+    is_renamed = any(re.search(pattern, key) for pattern in renames for key in weights)
+    try:
+        return peft.PeftModel.from_pretrained(
+            model,
+            adapter,
+            strict_adapter_check="error",
+            key_mapping=renames if is_renamed else None,
+        )
+    except (RuntimeError, ValueError) as error:
+        cause = textwrap.shorten(str(error), 300)  # it lists every key
+        raise ModelError(f"The adapter '{adapter}' does not fit its base model. {cause}") from error
 
 
 def acts_outside_layers(model: Any) -> str | None:
@@ -42,6 +59,10 @@ def acts_outside_layers(model: Any) -> str | None:
         if getattr(config, "alora_invocation_tokens", None):
             return "activated LoRA"
     return None
+
+
+def adds_tokens(model: Any) -> bool:
+    return any(config.is_prompt_learning for config in _configs(model).values())
 
 
 def adapter_state(model: Any) -> list[object]:

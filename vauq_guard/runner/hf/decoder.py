@@ -119,14 +119,23 @@ class Decoder:
         additions: Mapping[int, Tensor] | None = None,
         depth: int | None = None,
         after_layer: Callable[[int, Tensor], None] | None = None,
+        outputs: Tensor | None = None,
     ) -> Tensor:
-        """The hidden states after `depth` layers. `additions` join them after the given layers."""
+        """The hidden states after `depth` layers. `additions` join them after the given layers.
+
+        With `outputs`, the last layer finishes those tokens alone, and only they are returned.
+        """
         placed = functools.cache(lambda kind, device: send(rotation[kind], device))
         hidden = embeddings[None]
-        for layer in self.layers[:depth]:
+        layers = self.layers[:depth]
+        for layer in layers:
             hidden = send(hidden, layer.device)
             projected = layer.project(hidden, placed(layer.kind, layer.device))
-            hidden = layer.finish(hidden, attend(layer, *projected))
+            attended = attend(layer, *projected)
+            if outputs is not None and layer is layers[-1]:
+                rows = send(outputs, layer.device)
+                return layer.finish(hidden[:, rows], attended[rows])[0]
+            hidden = layer.finish(hidden, attended)
             if additions and layer.index in additions:
                 hidden = hidden + send(additions[layer.index], layer.device)
             if after_layer:

@@ -1,27 +1,38 @@
-"""Matmuls for a few tokens on a CPU.
+"""Kernels for a CPU. Each is the same arithmetic in another order, on the model's own weights.
 
 BLAS libraries share a matmul between threads badly when it has few rows, which is nearly all of a
-language model's work on a short answer. Giving each thread its own slice of the weights is the same
-arithmetic in another order, on the same memory.
+language model's work on a short answer. And half precision that is emulated is ten times slower
+than widening the weights for each call.
 """
 
+import functools
 import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 _FEWEST_WEIGHTS = 2**17
 _MOST_TOKENS = 192  # from here on, the library's own matmul is as fast
 _MOST_TOKENS_AS_COLUMNS = 4
+_MOST_TOKENS_AS_WEIGHTS = 48
+_FEWEST_TOKENS_TO_WIDEN = 3
+_MOST_WIDENED_WEIGHTS = 2**22  # more would leave the cache before they are used
+_NATIVE = {
+    torch.bfloat16: ("avx512_bf16", "amx_bf16", "bf16"),
+    torch.float16: ("avx512_fp16", "amx_fp16", "fp16_arith"),
+}
+_TANH = {"approximate": "tanh"}
+_CONVOLUTIONS = (functional.conv2d, functional.conv3d)
 
 
 def linear(module: nn.Module, inputs: Tensor) -> Tensor:
     """`module(inputs)`, for inputs of 1 x tokens x features."""
-    if type(module) is nn.Linear and is_plain(module) and _splitting_pays(module.weight, inputs):
-        slices = math.gcd(module.out_features, torch.get_num_threads())
-        if slices > 1:
-            return split_matmul(inputs, module.weight, module.bias, slices)
+    if type(module) is nn.Linear and is_plain(module):
+        return matmul(inputs, module.weight, module.bias)
     outputs: Tensor = module(inputs)
     return outputs
 
@@ -35,7 +46,40 @@ def feed_forward(mlp: Any, inputs: Tensor) -> Tensor:
     return outputs
 
 
+def matmul(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`functional.linear`, by the fastest way for its size."""
+    is_ordinary = type(weight) is nn.Parameter  # quantised weights are subclasses
+    if is_ordinary and weight.is_cpu and weight.numel() >= _FEWEST_WEIGHTS:
+        rows = inputs.reshape(1, -1, inputs.shape[-1])
+        if weight.dtype == inputs.dtype == torch.float32 and weight.is_contiguous():
+            return _in_float32(rows, weight, bias).view(*inputs.shape[:-1], -1)
+        if is_emulated(weight.dtype) and rows.shape[1] >= _FEWEST_TOKENS_TO_WIDEN:
+            return widened_matmul(rows, weight, bias).view(*inputs.shape[:-1], -1)
+    return functional.linear(inputs, weight, bias)
+
+
+def _in_float32(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if inputs.shape[1] <= _MOST_TOKENS:
+        if _has_only_avx2():
+            return onednn_matmul(inputs, weight, bias)
+        if (slices := math.gcd(len(weight), torch.get_num_threads())) > 1:
+            return split_matmul(inputs, weight, bias, slices)
+    return functional.linear(inputs, weight, bias)
+
+
+def onednn_matmul(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """oneDNN streams its first operand and packs its second, so a few tokens go second."""
+    product = torch.ops.mkldnn._linear_pointwise
+    if 1 < inputs.shape[1] <= _MOST_TOKENS_AS_WEIGHTS:
+        outputs: Tensor = product(weight, inputs[0].contiguous(), None, "none", [], "")
+        outputs = outputs.T.contiguous()[None]
+        return outputs if bias is None else outputs.add_(bias)
+    outputs = product(inputs, weight, bias, "none", [], "")
+    return outputs
+
+
 def split_matmul(inputs: Tensor, weight: Tensor, bias: Tensor | None, slices: int) -> Tensor:
+    """Each thread gets its own slice of the weights."""
     tokens = inputs.shape[1]
     weights, repeated = weight.view(slices, -1, weight.shape[1]), inputs.expand(slices, -1, -1)
     if 1 < tokens <= _MOST_TOKENS_AS_COLUMNS:
@@ -46,17 +90,55 @@ def split_matmul(inputs: Tensor, weight: Tensor, bias: Tensor | None, slices: in
     return outputs if bias is None else outputs.add_(bias)
 
 
+def widened_matmul(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Summed in float32 and rounded once, as a matmul in half precision is."""
+    wide = inputs.float()
+    blocks = weight.split(max(_MOST_WIDENED_WEIGHTS // weight.shape[1], 1))
+    parts = [_in_float32(wide, block.float().contiguous(), None) for block in blocks]
+    outputs = torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
+    return (outputs if bias is None else outputs.add_(bias)).to(inputs.dtype)
+
+
+def tanh_gelu(inputs: Tensor) -> Tensor:
+    """As x * sigmoid(2u), which equals x * (1 + tanh(u)) / 2 and takes under half the time."""
+    slope = math.sqrt(8 / math.pi)
+    inner = torch.addcmul(inputs.new_tensor(slope), inputs, inputs, value=0.044715 * slope)
+    return inner.mul_(inputs).sigmoid_().mul_(inputs)
+
+
+class CpuKernels(TorchFunctionMode):
+    """Puts these kernels into the model's own code, such as its vision tower, for this thread."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        if func is functional.linear and not kwargs:
+            return matmul(*args)
+        if func is functional.gelu and kwargs == _TANH and args[0].dtype == torch.float32:
+            return tanh_gelu(*args)
+        if func in _CONVOLUTIONS and not kwargs and is_emulated(args[0].dtype):
+            wide = (own.float() if isinstance(own, Tensor) else own for own in args)
+            return func(*wide).to(args[0].dtype)
+        return func(*args, **(kwargs or {}))
+
+
 def is_plain(module: nn.Module) -> bool:
     """Whether calling the module runs its class's `forward` and nothing else."""
     return not (module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
 
 
-def _splitting_pays(weight: Tensor, inputs: Tensor) -> bool:
+def is_emulated(dtype: torch.dtype) -> bool:
+    """On this CPU."""
+    return dtype in _NATIVE and not any(map(torch.cpu.get_capabilities().get, _NATIVE[dtype]))
+
+
+@functools.cache
+def _has_only_avx2() -> bool:
+    """Where oneDNN was measured to be faster. Its kernels for AVX-512 are others."""
     return (
-        type(weight) is nn.Parameter  # quantised weights are subclasses
-        and weight.is_cpu
-        and weight.dtype == torch.float32
-        and weight.numel() >= _FEWEST_WEIGHTS
-        and weight.is_contiguous()
-        and inputs.shape[1] <= _MOST_TOKENS
+        torch.backends.cpu.get_cpu_capability() == "AVX2" and torch.backends.mkldnn.is_available()
     )

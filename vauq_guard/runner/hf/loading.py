@@ -11,10 +11,14 @@ from transformers.utils import has_file
 from vauq_guard.errors import GuardError, InputError, ModelError, suggest
 from vauq_guard.runner.hf import adapters
 from vauq_guard.runner.hf.families import FAMILIES
+from vauq_guard.runner.hf.kernels import is_emulated
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 # What torch.compile, DataParallel and activation checkpointing leave in the names of weights.
-_WRAPPERS = r"(?:^|(?<=\.))(?:_orig_mod|module|_checkpoint_wrapped_module|_fsdp_wrapped_module)\."
+_WRAPPERS = {
+    r"^(?:(?:module|_orig_mod)\.)+": "",
+    r"(?:(?:_orig_mod|_checkpoint_wrapped_module|_fsdp_wrapped_module)\.)+": "",
+}
 
 
 def load(name: str, device: object, dtype: object) -> tuple[Any, Any]:
@@ -60,7 +64,7 @@ def _load(name: str, **placement: object) -> tuple[Any, Any]:
         if _holds(name, "generation_config.json"):
             model.generation_config = hf.GenerationConfig.from_pretrained(name)
         model.name_or_path = name
-        model = adapters.with_adapter(model, name)
+        model = adapters.with_adapter(model, name, _WRAPPERS)
     elif is_adapter and (kind := adapters.acts_outside_layers(model)):
         raise ModelError(
             f"'{name}' holds whole weights and an adapter ({kind}) that transformers would leave "
@@ -84,13 +88,9 @@ def _processor(name: str, base: str) -> Any:
 
 def _whole_weights(name: str, **options: object) -> Any:
     """transformers fills in at random what it cannot find, and only logs that."""
-    options |= {"trust_remote_code": False, "output_loading_info": True}
-    model, report = hf.AutoModelForImageTextToText.from_pretrained(name, **options)
-    if report["missing_keys"] and report["unexpected_keys"]:
-        del model
-        model, report = hf.AutoModelForImageTextToText.from_pretrained(
-            name, key_mapping={_WRAPPERS: ""}, **options
-        )
+    model, report = hf.AutoModelForImageTextToText.from_pretrained(
+        name, key_mapping=_WRAPPERS, output_loading_info=True, trust_remote_code=False, **options
+    )
     missing, unexpected = report["missing_keys"], report["unexpected_keys"]
     if missing:
         instead = f" It holds others: {_some(unexpected)}." if unexpected else ""
@@ -151,6 +151,5 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     if device.type == "cpu":
-        capabilities = torch.cpu.get_capabilities()
-        return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+        return not is_emulated(torch.bfloat16)
     return False

@@ -158,8 +158,21 @@ def _run_pack(
     embeddings, *additions = (torch.cat(parts) for parts in inputs)
     positions = [span.job.sequence.positions[..., span.slots] for span in pack]
     rotation = decoder.rotation(torch.cat(positions, dim=-1))
+    # A span with no output still gives its last token, since a layer cannot run on none.
+    counts = [max(len(span.slots) - span.first_output, 1) for span in pack]
+    ends = itertools.accumulate(lengths)
     hidden = decoder.run(
-        embeddings, rotation, attend, additions=dict(enumerate(additions)), after_layer=keep_states
+        embeddings,
+        rotation,
+        attend,
+        additions=dict(enumerate(additions)),
+        after_layer=keep_states,
+        outputs=torch.cat(
+            [torch.arange(end - n, end) for end, n in zip(ends, counts, strict=True)]
+        ),
     )
-    for span, output in zip(pack, hidden.split_with_sizes(lengths), strict=True):
-        span.job.hidden.append(output[span.first_output :].clone())
+    last = len(decoder.layers) - 1
+    for span, output in zip(pack, hidden.split_with_sizes(counts), strict=True):
+        span.job.hidden.append(output[: len(span.slots) - span.first_output])
+        if last in span.job.probed_layers and span.first_output < span.first_of_answer:
+            span.job.states[last] = output[0].float()

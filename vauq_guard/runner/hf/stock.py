@@ -11,6 +11,7 @@ from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from vauq_guard.errors import InputError
 from vauq_guard.images.load import Picture
+from vauq_guard.runner.hf.adapters import adds_tokens
 from vauq_guard.runner.hf.devices import device_of, indices
 from vauq_guard.runner.hf.entropy import token_scores, token_values
 from vauq_guard.runner.hf.families.base import Family
@@ -76,17 +77,23 @@ class Stock:
         tokens: Any = bare.tokens
         first, ids, start = tokens
         inputs = self._inputs(first)
-        is_image = inputs["input_ids"] == (-1 if self._image_token is None else self._image_token)
-        layers = set(getattr(self._text_config, "layer_types", None) or ())
-        if is_image.any() and layers <= _MASKABLE_LAYERS and "cross_attention_mask" not in inputs:
-            # Positions come from the intact mask.
-            positions = self._model._prepare_position_ids_for_generation
-            inputs["position_ids"] = positions(inputs["input_ids"], dict(inputs))
-            inputs["attention_mask"] = inputs["attention_mask"].masked_fill(is_image, 0)
-        else:
+        if not self._hide_pictures(inputs):
             inputs = self._inputs(replace(first, messages=bare.messages))
         values = self._read(inputs, ids, checkpoint)[start:]
         return Observation("", False, token_scores(values, ids[start:], self._how.chat.spelling))
+
+    def _hide_pictures(self, inputs: dict[str, Any]) -> bool:
+        """No mask stops cross-attention, a convolution or a recurrent layer."""
+        ids, layers = inputs["input_ids"], getattr(self._text_config, "layer_types", None) or ()
+        if self._image_token not in ids[0].tolist() or "cross_attention_mask" in inputs:
+            return False
+        positions = self._model._prepare_position_ids_for_generation(ids, dict(inputs))
+        # With virtual tokens PEFT drops the positions, and those in 3-D then follow the mask.
+        if set(layers) - _MASKABLE_LAYERS or (positions.ndim > 2 and adds_tokens(self._model)):
+            return False
+        inputs["position_ids"] = positions
+        inputs["attention_mask"] = inputs["attention_mask"].masked_fill(ids == self._image_token, 0)
+        return True
 
     def _inputs(self, attempt: Attempt) -> dict[str, Any]:
         chat, ceiling = self._how.chat, attempt.max_image_tokens

@@ -1,5 +1,6 @@
 """Vision features, computed once for each picture."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from vauq_guard.images.attention import Grid
 from vauq_guard.images.load import Picture, pixel_digest
 from vauq_guard.runner.hf.devices import device_of, send
 from vauq_guard.runner.hf.families.base import Family, Options, Size, token_count
+from vauq_guard.runner.hf.kernels import CpuKernels
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +80,8 @@ class Vision:
             for name in ("pixel_values", "image_grid_thw")
             if name in inputs
         }
-        features = family.features(tensors)
+        with CpuKernels() if device.type == "cpu" else nullcontext():
+            features = family.features(tensors)
         if len(features[0]) != token_count(grids):
             raise ModelError(
                 f"The vision tower gave {len(features[0])} tokens where {family.title} has "
