@@ -132,9 +132,8 @@ def main() -> None:
     print(f"{given.model} on {stock.model.device} in {stock.model.dtype}")
     if stock.model.device.type == "cpu":
         emulated = ", which emulates that dtype" * is_emulated(stock.model.dtype)
-        print(
-            f"{torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}{emulated}"
-        )
+        kind = torch.backends.cpu.get_cpu_capability()
+        print(f"{torch.get_num_threads()} threads with {kind}{emulated}")
     with tempfile.TemporaryDirectory() as folder:
         *pairs, warm_up = short_questions(
             given.suite or draw_suite(10 * given.rounds, Path(folder))

@@ -1,6 +1,7 @@
 """Thinking models: only the final answer is scored and shown."""
 
 import copy
+import itertools
 import json
 import math
 
@@ -35,7 +36,7 @@ def thinker(script, opens=True, tags="plain"):
     ids = [*tokenizer.encode("\n"), *(tokenizer.convert_tokens_to_ids(word) for word in script)]
     assert len(set(ids)) == len(ids)
     with torch.no_grad():
-        for axis, (token, following) in enumerate(zip(ids, ids[1:], strict=False)):
+        for axis, (token, following) in enumerate(itertools.pairwise(ids)):
             model.get_input_embeddings().weight[token] = torch.eye(64)[axis] * 150
             model.lm_head.weight[following] = torch.eye(64)[axis] * 1.1
     return model, processor

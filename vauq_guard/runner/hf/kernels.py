@@ -69,13 +69,11 @@ def _in_float32(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def onednn_matmul(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """oneDNN streams its first operand and packs its second, so a few tokens go second."""
-    product = torch.ops.mkldnn._linear_pointwise
-    if 1 < inputs.shape[1] <= _MOST_TOKENS_AS_WEIGHTS:
-        outputs: Tensor = product(weight, inputs[0].contiguous(), None, "none", [], "")
-        outputs = outputs.T.contiguous()[None]
-        return outputs if bias is None else outputs.add_(bias)
-    outputs = product(inputs, weight, bias, "none", [], "")
-    return outputs
+    product: Callable[..., Tensor] = torch.ops.mkldnn._linear_pointwise
+    if not 1 < inputs.shape[1] <= _MOST_TOKENS_AS_WEIGHTS:
+        return product(inputs, weight, bias, "none", [], "")
+    outputs = product(weight, inputs[0].contiguous(), None, "none", [], "").T.contiguous()[None]
+    return outputs if bias is None else outputs.add_(bias)
 
 
 def split_matmul(inputs: Tensor, weight: Tensor, bias: Tensor | None, slices: int) -> Tensor:
