@@ -79,11 +79,9 @@ class Decoder:
         self._text = text = model.get_decoder()
         model_type = text.config.model_type
         if model_type not in _KNOWN_TYPES:
-            raise ModelError(
-                f"The language model '{model_type}' is not supported. The known ones are "
-                f"{', '.join(_KNOWN_TYPES)}. To add one, see docs/runners.md."
-            )
-        _warn_of_skipped_hooks(model, text)
+            raise ModelError(f"Its language model, '{model_type}', is not a known one.")
+        self._skipped = [model, model.model, text]
+        self._skipped += (part for layer in text.layers for part in (layer, layer.self_attn))
         self._embedding = model.get_input_embeddings()
         self._head = model.get_output_embeddings()
         # Gemma 3 turns its local and its global layers at different rates.
@@ -121,14 +119,23 @@ class Decoder:
         additions: Mapping[int, Tensor] | None = None,
         depth: int | None = None,
         after_layer: Callable[[int, Tensor], None] | None = None,
+        outputs: Tensor | None = None,
     ) -> Tensor:
-        """The hidden states after `depth` layers. `additions` join them after the given layers."""
+        """The hidden states after `depth` layers. `additions` join them after the given layers.
+
+        With `outputs`, the last layer finishes those tokens alone, and only they are returned.
+        """
         placed = functools.cache(lambda kind, device: send(rotation[kind], device))
         hidden = embeddings[None]
-        for layer in self.layers[:depth]:
+        layers = self.layers[:depth]
+        for layer in layers:
             hidden = send(hidden, layer.device)
             projected = layer.project(hidden, placed(layer.kind, layer.device))
-            hidden = layer.finish(hidden, attend(layer, *projected))
+            attended = attend(layer, *projected)
+            if outputs is not None and layer is layers[-1]:
+                rows = send(outputs, layer.device)
+                return layer.finish(hidden[:, rows], attended[rows])[0]
+            hidden = layer.finish(hidden, attended)
             if additions and layer.index in additions:
                 hidden = hidden + send(additions[layer.index], layer.device)
             if after_layer:
@@ -140,12 +147,10 @@ class Decoder:
         normalised = self._text.norm(send(hidden, self._norm_device))
         return linear(self._head, send(normalised, self._head_device)[None])[0].float()
 
-
-def _warn_of_skipped_hooks(model: Any, text: Any) -> None:
-    skipped = [model, model.model, text, *text.layers, *(layer.self_attn for layer in text.layers)]
-    for module in skipped:
-        for hook in (*module._forward_pre_hooks.values(), *module._forward_hooks.values()):
-            if not getattr(hook, "__module__", "").startswith("transformers."):
+    def warn_of_skipped_hooks(self) -> None:
+        for module in self._skipped:
+            hooks = (*module._forward_pre_hooks.values(), *module._forward_hooks.values())
+            if any(not getattr(own, "__module__", "").startswith("transformers.") for own in hooks):
                 warnings.warn(
                     f"vauq-guard calls the parts of {type(module).__name__} directly, "
                     "so the forward hooks on it do not run.",
