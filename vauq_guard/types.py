@@ -346,6 +346,17 @@ class Result(_Record):
     output_tokens: int = 0
     """Both are summed over the attempts."""
 
+    @property
+    def accepted_fields(self) -> dict[str, Any]:
+        """The value of each accepted field by its path, even where the whole was not accepted."""
+        return {path: own.value for path, own in self.fields.items() if own.action == "accept"}
+
+    @property
+    def withheld_fields(self) -> dict[str, str]:
+        """The reason for each other field. Where none is to blame for a refusal, it is at "$"."""
+        reasons = {path: own.reason for path, own in self.fields.items() if own.action != "accept"}
+        return {"$": self.reason} if self.answer is None and not reasons else reasons
+
     def without_drafts(self) -> Self:
         """A copy that is safe to pass on: every draft that was not accepted is None."""
         return self.model_copy(update={"steps": tuple(s.without_drafts() for s in self.steps)})
