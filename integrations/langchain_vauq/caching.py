@@ -11,6 +11,9 @@ from langchain_core.outputs import ChatGeneration, Generation
 from langchain_vauq.replies import new_call_id
 from vauq_guard import Request
 
+KEY_VERSION = 2
+"""A cache outlives a release. Raise this when the same messages come to make another prompt."""
+
 
 def cache_in_use(setting: BaseCache | bool | None) -> BaseCache | None:
     if isinstance(setting, BaseCache):

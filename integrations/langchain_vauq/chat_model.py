@@ -14,7 +14,7 @@ from langchain_core.runnables.config import get_config_list
 from pydantic import Field, PrivateAttr, ValidationError
 
 from langchain_vauq.binding import Binder, Configurable
-from langchain_vauq.caching import VerdictCache, cache_in_use, is_cacheable
+from langchain_vauq.caching import KEY_VERSION, VerdictCache, cache_in_use, is_cacheable
 from langchain_vauq.messages import to_request
 from langchain_vauq.options import effective, request_fields
 from langchain_vauq.replies import OnRefusal, RefusalError, refused_by_guard, to_chunk, to_message
@@ -196,9 +196,8 @@ class ChatVAUQ(Binder, BaseChatModel):
     def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
         """The cache key holds what a policy and a schema say, and not their names."""
         guard, *options = self._call(stop, kwargs)
-        return repr(
-            (self._llm_type, self.model_name, guard.fingerprint, self.output_version, options)
-        )
+        model = self._llm_type, self.model_name, guard.fingerprint
+        return repr((KEY_VERSION, *model, self.output_version, options))
 
     def _generate_with_cache(
         self, messages: list[BaseMessage], *args: Any, **kwargs: Any

@@ -33,6 +33,8 @@ _MARKER_KEY = re.compile(
     r"(?i)type|index|status|name|role|ttl|thought|cache.*|.*(signature|call_id|metadata|options)"
 )
 _NOT_A_PATH = re.compile(r"(?i)data:|https?://")
+_Part = str | dict[str, object]
+"""A piece of text, or `{"image": picture}`."""
 
 
 def to_request(messages: Sequence[BaseMessage], folders: Sequence[Path], **fields: Any) -> Request:
@@ -49,6 +51,7 @@ def to_request(messages: Sequence[BaseMessage], folders: Sequence[Path], **field
     return Request(
         images=turns[last].images,
         question=turns[last].text,
+        image_offsets=turns[last].image_offsets,
         system="\n".join(system) or None,
         history=turns[:last],
         tool_turns=turns[last + 1 :],
@@ -59,37 +62,39 @@ def to_request(messages: Sequence[BaseMessage], folders: Sequence[Path], **field
 def _read_turns(
     messages: Sequence[BaseMessage], folders: Sequence[Path]
 ) -> tuple[list[str], list[Turn]]:
-    """Within a turn, the pictures come first. Neighbouring messages of one role are one turn."""
+    """Neighbouring messages of one role are one turn."""
     system: list[str] = []
-    turns: list[Turn] = []
+    turns: list[dict[str, Any]] = []
     unanswered: list[str] = []
     for message in _results_in_call_order(messages):
         role = _ROLES.get(getattr(message, "role", message.type))
         if role is None:
             raise InputError(f"A message has the role '{getattr(message, 'role', message.type)}'.")
-        texts, images = _read_blocks(message, role, folders)
+        parts = _read_blocks(message, role, folders)
         if role == "system":
-            if images:
+            texts = [part for part in parts if isinstance(part, str)]
+            if len(texts) < len(parts):
                 raise InputError(
                     "A system message cannot hold a picture. Put it in a user message."
                 )
-            system += filter(None, texts)
+            system += texts
             continue
         if isinstance(message, ToolMessage) and message.tool_call_id in unanswered:
             unanswered.remove(message.tool_call_id)
             role = "tool"
-            texts = ["The tool failed."] * (message.status == "error") + texts
+            if message.status == "error":
+                parts.insert(0, "The tool failed.")
         calls = _calls(message)
         unanswered += [call.id or "" for call in calls]
-        if turns and (turns[-1].role, role) == ("tool", "user") and not any([*texts, *images]):
+        if turns and (turns[-1]["role"], role) == ("tool", "user") and not parts:
             continue  # markers alone are not a new question
-        if turns and turns[-1].role == role != "tool":
-            earlier = turns.pop()
-            texts, images = [earlier.text, *texts], [*earlier.images, *images]
-            calls = [*earlier.tool_calls, *calls]
-        text = "\n".join(filter(None, texts))
-        turns.append(Turn(role=role, text=text, images=images, tool_calls=calls))
-    return system, turns
+        if turns and turns[-1]["role"] == role != "tool":
+            turns[-1]["text"] += parts
+            turns[-1]["tool_calls"] += calls
+        else:
+            turns.append({"role": role, "text": parts, "tool_calls": calls})
+    # Only when they are whole, since a Turn moves a lone picture at its end to its start.
+    return system, [Turn(**turn) for turn in turns]
 
 
 def _results_in_call_order(messages: Sequence[BaseMessage]) -> Iterator[BaseMessage]:
@@ -151,10 +156,9 @@ def _unwrapped(block: str | Mapping[str, Any]) -> Mapping[str, Any]:
     return _unwrapped(block["value"]) if wraps else block
 
 
-def _read_blocks(
-    message: BaseMessage, role: str, folders: Sequence[Path]
-) -> tuple[list[str], list[object]]:
-    texts, images, refusals = [], [], []
+def _read_blocks(message: BaseMessage, role: str, folders: Sequence[Path]) -> list[_Part]:
+    parts: list[_Part] = []
+    refusals = []
     for block in _blocks(message):
         kind = block.get("type")
         if role == "assistant":
@@ -162,23 +166,24 @@ def _read_blocks(
                 continue
             block = _without(block, "id")  # a reply's own. Elsewhere it names a stored file
         if kind in _TEXT_BLOCKS and isinstance(block.get("text"), str):
-            texts += [str(block[key]) for key in ("title", "context") if block.get(key)]
-            texts.append(block["text"])
+            parts += [str(block[key]) for key in ("title", "context") if block.get(key)]
+            parts.append(block["text"])
         elif kind == "refusal" and isinstance(block.get("refusal"), str):
             refusals.append(block["refusal"])
         elif kind in _IMAGE_BLOCKS or _has_image_type(block):
-            images.append(_picture(block, folders))
+            parts.append({"image": _picture(block, folders)})
         elif kind is None and isinstance(block.get("text"), str) and _holds_only(block, "text"):
-            texts.append(block["text"])
+            parts.append(block["text"])
         elif _has_image_type(block.get("inline_data") or {}) and _holds_only(block, "inline_data"):
-            images.append(_picture(block["inline_data"], folders))
+            parts.append({"image": _picture(block["inline_data"], folders)})
         elif _holds_content(block):
             names = (kind or ", ".join(block), block.get("mime_type"))
             raise InputError(
                 f"A message has a block of the type '{' '.join(str(n) for n in names if n)}'. "
                 "Send text and pictures alone."
             )
-    return texts + [refusal for refusal in refusals if refusal not in texts], images
+    parts += [refusal for refusal in refusals if refusal not in parts]
+    return [part for part in parts if part]
 
 
 def _without(block: Mapping[str, Any], key: str) -> dict[str, Any]:
@@ -230,7 +235,8 @@ def _allowed_path(text: str, folders: Sequence[Path]) -> Path:
         text = url2pathname(urlsplit(text).path)
     if "\0" not in text:
         path = Path(os.path.realpath(text))  # follows links, so that none leads outside
-        if any(path.is_relative_to(folder.expanduser().resolve()) for folder in folders):
+        inside = any(path.is_relative_to(folder.expanduser().resolve()) for folder in folders)
+        if inside and os.path.realpath(path) == str(path):  # it stops following at a loop
             return path
     raise InputError(
         f"A message names the file {text[:200]!r}, which is outside allowed_folders. "

@@ -1,32 +1,19 @@
 """A chat completion request as the guard's Request. No picture is ever dropped."""
 
 import binascii
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.request import url2pathname
 
 from pydantic_core import from_json, to_json
 
 from vauq_guard import InputError, Request, Tool, ToolCall, Turn
 from vauq_serve import wire
 from vauq_serve.errors import bad_value
+from vauq_serve.folders import AllowedFile, allowed_path
 
 _LONGEST_ADDRESS = 8_192
 _MOST_TOOL_BYTES = 256 * 2**10  # checking a schema is slow, so their sum is limited first
-
-
-@dataclass(frozen=True)
-class _AllowedFile:
-    """The guard's errors reach the client, so they use `public_name` and not the server's path."""
-
-    path: Path
-    public_name: str
-
-    def __fspath__(self) -> str:
-        return str(self.path)
 
 
 def to_request(chat: wire.Chat, folders: Sequence[Path]) -> Request:
@@ -38,6 +25,7 @@ def to_request(chat: wire.Chat, folders: Sequence[Path]) -> Request:
     return Request(
         images=turns[last].images,
         question=turns[last].text,
+        image_offsets=turns[last].image_offsets,
         task=chat.vauq.task,
         system="\n".join(filter(None, system)) or None,
         history=turns[:last],
@@ -58,13 +46,14 @@ def _read_messages(
     unanswered: dict[str, dict[str, Any]] = {}
     for index, message in enumerate(messages):
         place = f"messages[{index}]"
-        texts, images = _read_parts(message, place, folders)
-        if images and message.role not in ("user", "tool"):
+        parts = _read_parts(message, place, folders)
+        texts = [part for part in parts if isinstance(part, str)]
+        if len(texts) < len(parts) and message.role not in ("user", "tool"):
             raise bad_value(place, "only a user's or a tool's message can hold a picture.")
         if isinstance(message, wire.ToolResult):
             if message.tool_call_id not in unanswered:
                 raise bad_value(f"{place}.tool_call_id", "no tool call before it waits for this.")
-            unanswered.pop(message.tool_call_id).update(text=texts, images=images)
+            unanswered.pop(message.tool_call_id).update(text=parts)
         elif unanswered:
             break
         elif isinstance(message, wire.Answer):
@@ -79,33 +68,32 @@ def _read_messages(
         elif message.role != "user":
             system += texts
         elif turns and turns[-1]["role"] == "user":
-            turns[-1]["text"] += texts
-            turns[-1]["images"] += images
+            turns[-1]["text"] += parts
         else:
-            turns.append({"role": "user", "text": texts, "images": images})
+            turns.append({"role": "user", "text": parts})
     if unanswered:
         raise bad_value("messages", "a tool message must follow for each of the tool calls.")
-    return system, [
-        Turn(**turn | {"text": "\n".join(filter(None, turn["text"]))}) for turn in turns
-    ]
+    return system, [Turn(**turn) for turn in turns]
 
 
 def _read_parts(
     message: wire.Message, place: str, folders: Sequence[Path]
-) -> tuple[list[str], list[str | bytes | _AllowedFile]]:
-    texts, images = [], []
+) -> list[str | dict[str, object]]:
+    parts: list[str | dict[str, object]] = []
     for index, part in enumerate(message.content):
         if isinstance(part, wire.ImagePart):
-            images.append(_source(part.image_url.url, f"{place}.content[{index}]", folders))
+            source = _source(part.image_url.url, f"{place}.content[{index}]", folders)
+            parts.append({"image": source})
         elif isinstance(part, wire.FilePart):
             data = part.file.file_data
-            images.append(_decoded(data if data[:5].lower() == "data:" else f"data:;base64,{data}"))
+            uri = data if data[:5].lower() == "data:" else f"data:;base64,{data}"
+            parts.append({"image": _decoded(uri)})
         elif part.text:
-            texts.append(part.text)
-    return texts, images
+            parts.append(part.text)
+    return parts
 
 
-def _source(url: str, place: str, folders: Sequence[Path]) -> str | bytes | _AllowedFile:
+def _source(url: str, place: str, folders: Sequence[Path]) -> str | bytes | AllowedFile:
     """The guard reads any path that it is given, so only allowed ones may reach it."""
     start = url[:8].lower()
     if start.startswith("data:"):
@@ -113,11 +101,8 @@ def _source(url: str, place: str, folders: Sequence[Path]) -> str | bytes | _All
     if len(url) <= _LONGEST_ADDRESS:
         if start.startswith(("http://", "https://")):
             return url  # fetched only where the guard has allow_urls
-        name = url2pathname(url[len("file://") :]) if start == "file:///" else url
-        if folders and "\0" not in name:
-            real = Path(os.path.realpath(name))  # a link must not lead outside
-            if any(real.is_relative_to(folder.expanduser().resolve()) for folder in folders):
-                return _AllowedFile(real, f"the file of {place}")
+        if path := allowed_path(url, folders):
+            return AllowedFile(path, f"the file of {place}")
     raise bad_value(
         place,
         "send the picture as 'data:image/png;base64,...'. "

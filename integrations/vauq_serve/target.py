@@ -142,35 +142,55 @@ def _fields(request: Request) -> dict[str, Any]:
 def _messages(request: Request) -> Iterator[dict[str, Any]]:
     if request.system:
         yield {"role": "system", "content": request.system}
-    question = Turn(role="user", text=request.question, images=request.images)
+    question = Turn(
+        role="user",
+        text=request.question,
+        images=request.images,
+        image_offsets=request.image_offsets,
+    )
     waiting: list[str] = []
     # OpenAI takes pictures only from the user, and nothing between calls and their results.
-    held_back: list[Any] = []
+    held_back: list[Turn] = []
     for turn in (*request.history, question, *request.tool_turns):
         is_result = turn.role == "tool" and bool(waiting)
         if held_back and not is_result:
-            yield {"role": "user", "content": _content(_HELD_BACK, held_back)}
+            yield _with_pictures_of(held_back)
             held_back = []
         if turn.role == "assistant":
             calls = list(map(call_to_wire, turn.tool_calls))
             waiting = [call["id"] for call in calls]
             called = {"content": turn.text or None, "tool_calls": calls} if calls else {}
             yield {"role": "assistant", "content": turn.text, **called}
-            held_back += turn.images
+            held_back += [turn] * bool(turn.images)
         elif is_result:
             yield {"role": "tool", "tool_call_id": waiting.pop(0), "content": turn.text}
-            held_back += turn.images
+            held_back += [turn] * bool(turn.images)
         else:
-            yield {"role": "user", "content": _content(turn.text, list(turn.images))}
+            yield {"role": "user", "content": _parts(turn) if turn.images else turn.text}
     if held_back:
-        yield {"role": "user", "content": _content(_HELD_BACK, held_back)}
+        yield _with_pictures_of(held_back)
 
 
-def _content(text: str, images: list[Any]) -> object:
-    if not all(isinstance(image, Image.Image) for image in images):
-        raise InputError("OpenAITarget takes PIL images, as a guard's escalation gives them.")
-    parts = [{"type": "image_url", "image_url": {"url": data_uri(image)}} for image in images]
-    return parts + [{"type": "text", "text": text}] * bool(text) if parts else text
+def _with_pictures_of(turns: list[Turn]) -> dict[str, Any]:
+    """The turns' text is said again where it takes that to show where each picture belongs."""
+    if len(turns) == 1 and not turns[0].image_offsets:
+        turns = [Turn(role="user", images=turns[0].images)]
+    parts = [part for turn in turns for part in _parts(turn)]
+    return {"role": "user", "content": [*parts, {"type": "text", "text": _HELD_BACK}]}
+
+
+def _parts(turn: Turn) -> list[dict[str, Any]]:
+    parts: list[dict[str, Any]] = []
+    for part in turn.parts:
+        if isinstance(part, str):
+            # The line break that joined two parts, which the endpoint puts back in its own way.
+            text = part.removeprefix("\n")
+            parts += [{"type": "text", "text": text}] * bool(text)
+        elif isinstance(picture := part["image"], Image.Image):
+            parts.append({"type": "image_url", "image_url": {"url": data_uri(picture)}})
+        else:
+            raise InputError("OpenAITarget takes PIL images, as a guard's escalation gives them.")
+    return parts
 
 
 def _read_answer(reply: bytearray) -> str | list[ToolCall] | None:

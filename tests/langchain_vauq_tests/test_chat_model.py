@@ -71,13 +71,15 @@ def test_paths_are_read_from_allowed_folders_alone(tmp_path, photo):
     allowed.mkdir()
     PICTURE.save(allowed / "inside.png")
     (allowed / "link.png").symlink_to(photo)
+    (allowed / "loop").symlink_to("loop")
     closed, opened = (ChatVAUQ(guard=scripted(), allowed_folders=f) for f in ([], allowed))
     inside = allowed / "inside.png"
     for block in ({"path": str(inside)}, {"image": str(inside)}, {"url": inside.as_uri()}):
         assert opened.invoke(asking("0", {"type": "image", **block})).text == "DRAFT-1"
         with pytest.raises(InputError, match="allowed_folders"):
             closed.invoke(asking("0", {"type": "image", **block}))
-    for path in (photo, allowed / "link.png", allowed / ".." / "photo.png", photo.as_uri()):
+    ways_out = ("link.png", "../photo.png", "loop/../link.png")
+    for path in (photo, photo.as_uri(), *(allowed / way for way in ways_out)):
         with pytest.raises(InputError, match="allowed_folders"):
             opened.invoke(asking("0", {"type": "image_url", "image_url": str(path)}))
 

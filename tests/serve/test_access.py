@@ -66,11 +66,13 @@ def test_files_are_read_only_from_allowed_folders(start, photo, tmp_path):
     (allowed := tmp_path / "open here").mkdir()
     (inside := allowed / "in.png").write_bytes(photo.read_bytes())
     (link := allowed / "link.png").symlink_to(photo)
+    (allowed / "loop").symlink_to("loop")
     closed, opened = start(), start(allowed_folders=[allowed])
     for name in (str(inside), inside.as_uri()):
         assert "operator" in error_of(closed.ask(url=name), 400)["message"]
         assert opened.ask(url=name).status_code == 200
     outside = (photo, photo.as_uri(), link, allowed / ".." / photo.name, tmp_path / "absent", "a\0")
+    outside += (allowed / "loop/../link.png",)
     assert len({error_of(opened.ask(url=str(name)), 400)["message"] for name in outside}) == 1
 
 

@@ -85,6 +85,8 @@ class GuardRunnable(Runnable[Question, Result]):
 
 def _request(question: Question, bound: Mapping[str, Any]) -> Request:
     """`bound` holds what `bind` gave, such as a task."""
+    if "question" in bound:  # the pictures' places were in the text that it replaces
+        bound = {"image_offsets": (), **bound}
     if isinstance(question, Mapping):
         return Request(**{**question, **bound})
     if isinstance(question, Request) or (isinstance(question, tuple | list) and len(question) == 2):
