@@ -1,7 +1,7 @@
 """Guarded eyes for an agent that reads only text."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
@@ -10,17 +10,19 @@ from pydantic import BaseModel, Field
 from langchain_vauq.replies import verdict_of
 from vauq_guard import Guard, InputError, Request, Result
 
-_DESCRIPTION = (
+DESCRIPTION = (
     "Ask one short question about a picture. "
     "You get the answer, or word that it could not be seen reliably."
 )
 _UNRELIABLE = "I could not see that reliably. Do not guess: say so, or ask something simpler."
 _MOST_HANDLES_LISTED = 50
 
+Question = Annotated[str, Field(description="One question about that picture.")]
+
 
 class _Arguments(BaseModel):
     picture: str = Field(description="The picture's handle, exactly as it was given to you.")
-    question: str = Field(description="One question about that picture.")
+    question: Question
 
 
 def look_tool(
@@ -63,7 +65,7 @@ def look_tool(
     handles = _listed(pictures) if isinstance(pictures, Mapping) else ""
     return StructuredTool(
         name="look",
-        description=f"{_DESCRIPTION} {handles}".strip(),
+        description=f"{DESCRIPTION} {handles}".strip(),
         args_schema=_Arguments,
         func=look,
         coroutine=alook,
@@ -79,4 +81,9 @@ def _listed(pictures: Mapping[str, Any]) -> str:
 
 
 def _seen(result: Result) -> tuple[str, dict[str, Any]]:
-    return _UNRELIABLE if result.answer is None else result.answer, verdict_of(result)
+    return text_of(result), verdict_of(result)
+
+
+def text_of(result: Result) -> str:
+    """What the agent reads, here and over MCP."""
+    return _UNRELIABLE if result.answer is None else result.answer

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.request import url2pathname
 
+_LONGEST_PATH = 8_192
+
 
 @dataclass(frozen=True)
 class AllowedFile:
@@ -22,7 +24,7 @@ def allowed_path(name: str, folders: Sequence[Path], start: Path = Path()) -> Pa
     """Where a path or a file URI leads from `start`, through any links, if that is in a folder."""
     if name[:8].lower() == "file:///":
         name = url2pathname(name[len("file://") :])
-    if "\0" in name:
+    if "\0" in name or len(name) > _LONGEST_PATH:
         return None
     path = Path(os.path.realpath(start / name))
     inside = any(path.is_relative_to(folder.expanduser().resolve()) for folder in folders)

@@ -1,0 +1,48 @@
+"""`vauq-guard mcp`."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vauq_guard.cli import options
+from vauq_guard.guard import Guard
+from vauq_guard.policy.schema import Policy
+
+
+def mcp(
+    allow_folder: Annotated[
+        list[Path] | None, typer.Option(help="Read pictures in this folder. Repeat it for more.")
+    ] = None,
+    model: options.Model = options.DEFAULT_MODEL,
+    policy: options.PolicyName = None,
+    device: options.Device = "auto",
+    dtype: options.Dtype = "auto",
+    escalate_to: options.EscalateTo = None,
+    allow_urls: options.AllowUrls = False,
+    allow_private_urls: options.AllowPrivateUrls = False,
+) -> None:
+    """Offer the guarded `look` tool to an MCP client, over standard input and output."""
+    from vauq_serve.extras import import_needing
+    from vauq_serve.options import Options
+
+    checked = Options.of({"allowed_folders": allow_folder or ()})
+    folders = [folder.expanduser().resolve() for folder in checked.allowed_folders]
+    rules = None if policy is None else Policy.load(policy)
+    with redirect_stdout(sys.stderr):  # the user's module may print
+        target = options.imported(escalate_to)
+
+    def load() -> Guard:
+        return Guard.from_pretrained(
+            model,
+            rules,
+            device=device,
+            dtype=dtype,
+            escalate_to=target,
+            allow_urls=allow_urls,
+            allow_private_urls=allow_private_urls,
+        )
+
+    import_needing("vauq_serve.mcp", "mcp").serve_stdio(load, folders)
