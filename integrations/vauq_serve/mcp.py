@@ -75,11 +75,8 @@ def _look_tool(
 ) -> Callable[..., Awaitable[CallToolResult]]:
     async def look(picture: _Picture, question: Question) -> Annotated[CallToolResult, Verdict]:
         try:
-            guard = await asyncio.wrap_future(loaded)
-        except GuardError as error:
-            raise ToolError(f"The guard did not load. {error}") from None
-        try:
-            result = await guard.aask(Request(image=_source(picture, folders), question=question))
+            request = Request(image=_source(picture, folders), question=question)
+            result = await (await _once_loaded(loaded)).aask(request)
         except (InputError, QueueFullError) as error:  # any other is for the log alone
             raise ToolError(str(error)) from None
         verdict = Verdict.model_validate(result, from_attributes=True)
@@ -88,6 +85,13 @@ def _look_tool(
         )
 
     return look
+
+
+async def _once_loaded(loaded: Future[Guard]) -> Guard:
+    try:
+        return await asyncio.wrap_future(loaded)
+    except GuardError as error:
+        raise ToolError(f"The guard did not load. {error}") from None
 
 
 def _source(picture: str, folders: Sequence[Path]) -> str | AllowedFile:

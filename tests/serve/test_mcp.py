@@ -1,6 +1,7 @@
 """`vauq-guard mcp` in its own process, through the official client."""
 
 import asyncio
+import io
 import json
 import os
 import socket
@@ -13,7 +14,9 @@ from mcp.client.stdio import stdio_client
 
 from tests.colours import png, uri
 from tests.samples import ROOT
-from tests.serve.harness import DRAFT, PATIENCE, RULES
+from tests.serve.harness import DRAFT, PATIENCE, POLICY, RULES
+from vauq_guard import ClosedError, Guard
+from vauq_guard.testing import ScriptedRunner
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'integrations'}"}
 COMMAND = ["-m", "tests.serve.noisy_command", "mcp"]
@@ -134,45 +137,43 @@ def test_bad_input_is_an_error_that_names_the_cause(session):
     assert session.run(session.client.call_tool("look", {"picture": "c.png"})).is_error
 
 
-def converse(folder, *flags, picture):
-    """One call on bare pipes, as an older client makes it. Every line out must be JSON."""
-    hello = {
-        "protocolVersion": "2025-06-18",
-        "capabilities": {},
-        "clientInfo": {"name": "test", "version": "1"},
-    }
-    call = {"name": "look", "arguments": {"picture": picture, "question": "What?"}}
-    messages = [
-        {"id": 1, "method": "initialize", "params": hello},
-        {"method": "notifications/initialized"},
-        {"id": 2, "method": "tools/call", "params": call},
-    ]
-    (folder / "loaded").touch()
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    words = [sys.executable, *COMMAND, *flags]
-    with subprocess.Popen(words, cwd=folder, env=ENVIRONMENT, text=True, **pipes) as server:
-        for message in messages:
-            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
-            reply = "id" in message and json.loads(server.stdout.readline())
-        rest, log = server.communicate(timeout=PATIENCE)
-    assert rest == ""
-    return reply["result"], log, server.returncode
-
-
-def test_noise_goes_to_standard_error_and_no_file_is_read_by_default(tmp_path, photo):
+def test_on_bare_pipes_only_the_protocol_comes_out_and_a_failed_load_is_told(tmp_path, photo):
     (tmp_path / "loud.py").write_text("print('imported')\ntarget = lambda request: None")
-    flags = ["--policy", "balanced", "--escalate-to", "loud:target"]
-    reply, log, status = converse(tmp_path, *flags, picture=photo.name)
-    assert (reply["isError"], status) == (True, 0)
-    assert "without --allow-folder" in reply["content"][0]["text"]
-    assert {"imported", "printed", "written"} <= set(log.split())
+    words = [sys.executable, *COMMAND, "--model", "absent", "--escalate-to", "loud:target"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(words, cwd=tmp_path, env=ENVIRONMENT, text=True, **pipes) as server:
+
+        def send(method, **more):
+            message = {"jsonrpc": "2.0", "method": method, **more}
+            print(json.dumps(message), file=server.stdin, flush=True)
+            return "id" in more and json.loads(server.stdout.readline())["result"]
+
+        def error(number, picture):
+            call = {"name": "look", "arguments": {"picture": picture, "question": "What?"}}
+            reply = send("tools/call", id=number, params=call)
+            assert reply["isError"]
+            return reply["content"][0]["text"]
+
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
+        send("initialize", id=1, params=hello | {"clientInfo": {"name": "older", "version": "1"}})
+        send("notifications/initialized")
+        assert "without --allow-folder" in error(2, photo.name)  # though it is in the folder here
+        assert "There is no such model." in error(3, uri("red"))
+        rest, log = server.communicate(timeout=PATIENCE)
+    assert (rest, server.returncode) == ("", 2)
+    assert {"imported", "printed", "written", "error: There is no such model."} <= {
+        *log.splitlines()
+    }
 
 
-def test_a_model_that_does_not_load_is_told_to_the_client_and_the_operator(tmp_path):
-    reply, log, status = converse(tmp_path, "--model", "absent", picture=uri("red"))
-    assert (reply["isError"], status) == (True, 2)
-    assert "There is no such model." in reply["content"][0]["text"]
-    assert "error: There is no such model." in log
+def test_it_ends_well_when_the_client_leaves(command, monkeypatch):
+    guard = Guard(ScriptedRunner([]), POLICY)
+    monkeypatch.setattr(Guard, "from_pretrained", lambda *_, **__: guard)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO()))
+    done = command("mcp")
+    assert (done.status, done.out) == (0, "")
+    with pytest.raises(ClosedError):
+        guard.ask(None, "What?")
 
 
 def test_bad_flags_and_a_missing_extra_stop_the_command_at_once(command, photo, monkeypatch):

@@ -20,6 +20,8 @@ def mcp(
     policy: options.PolicyName = None,
     device: options.Device = "auto",
     dtype: options.Dtype = "auto",
+    server: options.Server = None,
+    server_timeout: options.ServerTimeout = options.SERVER_TIMEOUT,
     escalate_to: options.EscalateTo = None,
     allow_urls: options.AllowUrls = False,
     allow_private_urls: options.AllowPrivateUrls = False,
@@ -30,19 +32,14 @@ def mcp(
 
     checked = Options.of({"allowed_folders": allow_folder or ()})
     folders = [folder.expanduser().resolve() for folder in checked.allowed_folders]
+    source = options.ModelSource(model, device, dtype, server, server_timeout)
     rules = None if policy is None else Policy.load(policy)
     with redirect_stdout(sys.stderr):  # the user's module may print
         target = options.imported(escalate_to)
 
     def load() -> Guard:
-        return Guard.from_pretrained(
-            model,
-            rules,
-            device=device,
-            dtype=dtype,
-            escalate_to=target,
-            allow_urls=allow_urls,
-            allow_private_urls=allow_private_urls,
+        return source.guard(
+            rules, escalate_to=target, allow_urls=allow_urls, allow_private_urls=allow_private_urls
         )
 
     import_needing("vauq_serve.mcp", "mcp").serve_stdio(load, folders)
