@@ -13,7 +13,7 @@ from langchain_core.runnables import Runnable, RunnableBinding
 from langchain_core.runnables.configurable import RunnableConfigurableFields
 
 from langchain_vauq.schemas import openai_tool, output_schema_of, tool_fields
-from langchain_vauq.structured import parsed
+from langchain_vauq.structured import parser
 from vauq_guard import InputError
 
 _METHODS = ("json_schema", "function_calling", "json_mode")
@@ -37,10 +37,15 @@ class Binder:
         schema: dict[str, Any] | type | None = None,
         *,
         include_raw: bool = False,
+        include_result: bool = False,
         method: str = "json_schema",
         **kwargs: Any,
     ) -> Runnable[LanguageModelInput, Any]:
-        """The worst field decides. A refusal is a `RefusalError`, which has each field's score."""
+        """The worst field decides, and a refusal is a `RefusalError`.
+
+        With `include_result`, it gives a dict of `parsed`, `parsing_error` and `result`. The last
+        has `accepted_fields` and `withheld_fields`, also after a refusal, and what is certified.
+        """
         if method not in _METHODS:
             raise InputError(f"Unknown method {method!r}. Use one of: {', '.join(_METHODS)}.")
         if schema is None and method != "json_mode":
@@ -49,13 +54,15 @@ class Binder:
         kwargs["ls_structured_output_format"] = {"kwargs": {"method": method}, "schema": schema}
         if schema is None:
             del kwargs["ls_structured_output_format"]
-        if include_raw:
+        if include_raw or include_result:
             kwargs.setdefault("on_refusal", "message")
-        if method != "function_calling":
-            return parsed(self.bind(response_format=json_schema, **kwargs), schema, include_raw)
+        parse = parser(schema, include_raw, include_result)
+        if method != "function_calling" or include_result:  # a refused call keeps no values
+            bound: Bound = self.bind(response_format=json_schema, **kwargs)
+            return bound | parse
         name, description = json_schema.get("title", "answer"), json_schema.get("description")
         tool = {"name": name, "description": description or "", "parameters": json_schema}
-        return parsed(self.bind_tools([tool], tool_choice=name, **kwargs), schema, include_raw)
+        return self.bind_tools([tool], tool_choice=name, **kwargs) | parse
 
 
 class Bound(RunnableBinding[LanguageModelInput, AIMessage], Binder):  # type: ignore[no-redef]

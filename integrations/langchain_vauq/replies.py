@@ -18,7 +18,7 @@ class RefusalError(GuardError, ModelRefusalError):
     """The guard gave no answer. `result` is its verdict, and `raw_message` the refusal."""
 
     def __init__(self, refusal: BaseMessage) -> None:
-        self.result = Result.model_validate(refusal.response_metadata["vauq"])
+        self.result = result_in(refusal)
         super().__init__(f"{self.result.message} {self.result.reason}", raw_message=refusal)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -27,6 +27,10 @@ class RefusalError(GuardError, ModelRefusalError):
 
 def verdict_of(result: Result) -> dict[str, Any]:
     return result.without_drafts().model_dump(mode="json")
+
+
+def result_in(reply: BaseMessage) -> Result:
+    return Result.model_validate(reply.response_metadata["vauq"])
 
 
 def to_message(result: Result, guard: Guard) -> AIMessage:

@@ -1,6 +1,7 @@
 """One chat request, from its body to its response."""
 
 import asyncio
+import json
 from typing import Any
 
 from starlette.requests import Request as HttpRequest
@@ -20,9 +21,9 @@ from vauq_serve.wire import Chat, read_chat
 async def complete(service: Service, http: HttpRequest) -> Response:
     """Not even the status is sent before the decision, so a stream's errors are HTTP errors."""
     chat, reply = await _decide(service, http, explain=False)
-    warnings = reply["vauq"]["warnings"]
+    verdict, warnings = reply["vauq"], reply["vauq"]["warnings"]
     # For clients that drop the keys that they do not know.
-    headers = {"Vauq-Action": reply["vauq"]["action"]}
+    headers = {"Vauq-Action": verdict["action"], "Vauq-Certified": json.dumps(verdict["certified"])}
     headers |= {"Vauq-Warnings": " ".join(warnings)} if warnings else {}
     if not chat.stream:
         return JSONResponse(reply, headers=headers)

@@ -35,7 +35,12 @@ def completion(result: Result, model: str, warnings: list[str], one_call: bool) 
             "completion_tokens": result.output_tokens,
             "total_tokens": result.input_tokens + result.output_tokens,
         },
-        "vauq": {**result.without_drafts().model_dump(mode="json"), "warnings": warnings},
+        "vauq": {
+            **result.without_drafts().model_dump(mode="json"),
+            "accepted_fields": result.accepted_fields,
+            "withheld_fields": result.withheld_fields,
+            "warnings": warnings,
+        },
     }
 
 

@@ -1,6 +1,12 @@
 import asyncio
+import warnings
 
 import pytest
+
+
+@pytest.fixture(autouse=True)
+def _scripted_answers_are_uncertified():
+    warnings.filterwarnings("ignore", "with_structured_output gave an object that is uncertified")
 
 
 @pytest.fixture(params=["sync", "async"])

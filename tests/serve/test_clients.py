@@ -73,6 +73,19 @@ def test_a_refusal_is_in_both_fields_and_is_not_parsed(start, call):
 
 
 @both_helpers
+def test_a_refusal_has_the_accepted_fields_and_says_why_not_the_rest(start, call):
+    client = start([Reply({"shop": DRAFT, "total": 4.5}, fields={"shop": 3}), RECEIPT])
+    verdict = call(client, **asking(), response_format=Receipt).vauq
+    assert verdict["accepted_fields"] == {"total": 4.5}
+    assert list(verdict["withheld_fields"]) == ["shop"]
+    assert "above max_vauq" in verdict["withheld_fields"]["shop"]
+    assert verdict["fields"]["total"]["certified"] is False
+    assert DRAFT not in str(verdict)
+    verdict = call(client, **asking(), response_format=Receipt).vauq
+    assert (verdict["accepted_fields"], verdict["withheld_fields"]) == (RECEIPT, {})
+
+
+@both_helpers
 def test_structured_answers_and_tool_calls_are_parsed(start, call):
     client = start([RECEIPT, [CALL, CALL]])
     reply = call(client, **asking(), response_format=Receipt)
@@ -146,6 +159,7 @@ def test_langchain_invokes_and_streams(server):
     reply = chat.invoke(asking("Who?")["messages"])
     assert reply.text == "Re: Who?"
     assert reply.response_metadata["headers"]["vauq-action"] == "accept"
+    assert reply.response_metadata["headers"]["vauq-certified"] == "false"
     assert "temperature was ignored" in reply.response_metadata["headers"]["vauq-warnings"]
     assert "".join(chunk.text for chunk in chat.stream(asking("refuse")["messages"])) == REFUSAL
     assert chat.invoke(asking("refuse")["messages"]).additional_kwargs["refusal"] == REFUSAL

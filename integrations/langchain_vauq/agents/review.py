@@ -166,9 +166,9 @@ def _decided(review: _Review, decisions: list[Any]) -> Result:
         args = kept[0]["args"]
         answer = args["answer"] if kind == "text" else json.dumps(args, ensure_ascii=False)
     update = {"answer": answer, "tool_calls": tuple(calls), "answered_by": REVIEWER}
-    return result.model_copy(
-        update={**update, "message": None, "reason": _reason(result, decisions)}
-    )
+    # As after any target's answer, the verdicts on parts of the draft no longer apply.
+    stale: dict[str, Any] = {"message": None, "fields": {}, "sentences": ()}
+    return result.model_copy(update={**update, **stale, "reason": _reason(result, decisions)})
 
 
 def _rejected(result: Result, decisions: list[Any]) -> Result:
