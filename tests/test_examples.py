@@ -12,10 +12,12 @@ import pytest
 from PIL import Image
 
 from tests.samples import ROOT, SMALL_MODEL, noise
+from tests.serve.harness import POLICY, hosted
 from tests.test_docs import use_runners
-from vauq_guard import Policy
+from vauq_guard import Guard, Policy
 from vauq_guard.limits import FEATURE_CACHE_BYTES
 from vauq_guard.testing import Reply, ScriptedRunner
+from vauq_serve import create_app
 
 EXAMPLES = ROOT / "examples"
 PROGRAMS = sorted(path.stem for path in EXAMPLES.glob("[!_]*.py"))
@@ -122,6 +124,20 @@ def check_agent_with_review(example):
     assert second.endswith("reviewer: 24\n")
 
 
+def check_framework(shown):
+    _, receipt, _, cat = shown.splitlines()
+    assert receipt == "  answer: Receipt(total='44.75'), certified: False"
+    assert cat.startswith("  withheld: {'total': ")
+
+
+def check_pydantic_ai_agent(example):
+    check_framework(example("pydantic_ai_agent"))
+
+
+def check_openai_agents_sdk(example):
+    check_framework(example("openai_agents_sdk"))
+
+
 def check_certify(example):
     assert "Use it with" in example("certify")  # so verify passed
     certificate = Policy.load(OUTPUT / "certify/sample.yaml").groups["yes_no"].certificate
@@ -176,6 +192,19 @@ def test_your_own_notes_are_searched(example, photo, monkeypatch):
 def test_your_own_receipt_is_read(example, photo, monkeypatch):
     script(monkeypatch, [{"total": "9.50", "shop": "Deli"}])
     assert "total = 9.50\n  shop = Deli" in example("receipt_fields", photo)
+
+
+@pytest.mark.parametrize("name", ["pydantic_ai_agent", "openai_agents_sdk"])
+def test_a_frameworks_example_talks_to_your_own_server(name, example, photo, monkeypatch):
+    monkeypatch.setenv("VAUQ_API_KEY", "sesame")
+    runner = ScriptedRunner([{"total": "9.50"}, Reply({"total": "77.77"}, entropy=3)])
+    with Guard(runner, POLICY) as guard, hosted(create_app(guard, api_key="sesame")) as server:
+        shown = example(name, "--url", server.v1, photo, photo)
+    _, answered, _, refused = shown.splitlines()
+    assert answered == "  answer: Receipt(total='9.50'), certified: False"
+    assert re.match(r"  withheld: {'total': .*above max_vauq", refused)
+    assert "77.77" not in shown
+    assert [prompt.pictures for prompt in runner.prompts] == [1, 1]
 
 
 def test_your_own_folder_is_ranked(example, monkeypatch):
