@@ -26,7 +26,8 @@ lint: $(READY)
 
 # Every dependency at exactly its lower bound in pyproject.toml, laid over the installed ones.
 # torch and torchvision are left out, since another build is several GB to download. So is Ray,
-# whose tests take minutes. The tests need an opentelemetry-sdk that matches the old API.
+# whose tests take minutes, and mcp, which needs a newer pydantic than the rest.
+# The tests need an opentelemetry-sdk that matches the old API.
 OLDEST := $(abspath $(VENV))/oldest
 OLDEST_TESTS ?= tests/runner tests/structured_output tests/images tests/policy tests/pipeline \
 	tests/cli/test_cli.py tests/cli/test_resume.py tests/lens/test_report.py \
@@ -37,7 +38,7 @@ OLDEST_TESTS ?= tests/runner tests/structured_output tests/images tests/policy t
 test-oldest: $(READY)
 	rm -rf $(OLDEST)
 	grep -oE '"[a-z][a-z0-9.-]*>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > $(OLDEST).pins
-	printf 'torch\ntorchvision\n' > $(OLDEST).excluded
+	printf 'torch\ntorchvision\nmcp\n' > $(OLDEST).excluded
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(OLDEST) \
 		--requirements pyproject.toml --extra all opentelemetry-sdk \
 		--constraints $(OLDEST).pins --excludes $(OLDEST).excluded
