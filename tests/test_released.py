@@ -46,8 +46,8 @@ def test_its_policy_is_still_certified_and_decides_the_same(release):
     policy, trace = Policy.load(release / "policy.yaml"), Trace.open(release / "trace.jsonl")
     certified = [unit for unit in units_of(policy) if unit.settings(policy).certificate]
     assert certified
-    for task, group in certified:
-        assert why_uncertified(policy, task, trace.header.model, group) is None
+    for task, group, field in certified:
+        assert why_uncertified(policy, task, trace.header.model, group, field) is None
     (verdict,) = verify([trace.path], release / "policy.yaml")
     actions = {outcome.entry.id: outcome.action for outcome in verdict.outcomes}
     assert actions == json.loads((release / "actions.json").read_text())

@@ -68,7 +68,7 @@ class ScriptedRunner:
 
     The script is a list, or a function of a `Prompt`. An exception in it is the model's failure.
     The guard's own checks for a thing take no line: each is in the picture, unless it is `absent`.
-    A second look at JSON takes one line for each doubtful field, or one that holds them all.
+    A second look at JSON takes one line for each doubtful field. In a list, one may hold them all.
     """
 
     abilities: Collection[Ability] = get_args(Ability)
@@ -85,6 +85,7 @@ class ScriptedRunner:
         self.identity = ModelIdentity(name, "scripted", None, digest(name), "float32")
         self._absent = absent
         self.prompts: list[Prompt] = []
+        self._is_list = not callable(script)
         if callable(script):
             self._answer = script
         else:
@@ -103,7 +104,7 @@ class ScriptedRunner:
                 outcomes.append(Observation("Yes", False, TokenScores((0.0,), (doubt,))))
                 continue
             try:
-                if not _shares_line(earlier, attempt, line):
+                if not _shares_line(earlier, attempt, line if self._is_list else ""):
                     self.prompts.append(prompt := _prompt(attempt))
                     line = self._answer(prompt)
                 if isinstance(line, Exception):
@@ -131,13 +132,19 @@ def _prompt(attempt: Attempt) -> Prompt:
 
 
 def _shares_line(earlier: Attempt | None, attempt: Attempt, line: _Line) -> bool:
-    """The crops of one field do, and the fields of one answer where the line is a whole one."""
+    """The crops of one field do, and the fields of one answer where the line holds both."""
     if not (earlier and earlier.field_path and attempt.field_path):
+        return False
+    if _before_the_crop(earlier) != _before_the_crop(attempt):
         return False
     answer = line.answer if isinstance(line, Reply) else line
     if isinstance(answer, Exception) or earlier.field_path == attempt.field_path:
         return True
     return attempt.field_path in {own.path for own in _values(attempt, _as_text(answer))}
+
+
+def _before_the_crop(attempt: Attempt) -> object:
+    return attempt.messages[:-1], attempt.messages[-1].parts[:-2]
 
 
 def _as_text(answer: _Answer) -> str:

@@ -41,16 +41,16 @@ def script(prompt):
     if prompt.given:
         return Reply(prompt.given, 0.2, disagreement=3 * luck * (prompt.given != "Red"))
     if prompt.field in ("total", "[0].arguments.total"):
-        return Reply("$8.50." if again < 0.5 else "7.", again)
+        return Reply("$8.50." if again < 0.5 else "$7.50.", again)
     if "colour" in question:
         return Reply("Blue" if luck < doubt**4 else "Red", doubt)
-    answer = TRUTH | {"total": 9 if luck < doubt**2 else 8.5}
+    answer = TRUTH | {"total": 9.5 if luck < doubt**2 else 8.5}
     if prompt.tools:
         return Reply(ToolCall(name="pay", arguments=answer), fields={"[0].arguments.total": doubt})
     return Reply(answer, fields={"total": doubt})
 
 
-def calibrated(folder, row_of, *options, pictures=400, base=BASE, targets=("0.2",)):
+def calibrated(folder, row_of, *options, pictures=280, base=BASE, targets=("0.2",)):
     rows = []
     folder.mkdir(exist_ok=True)
     for number in range(pictures):
@@ -83,7 +83,12 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fields")
     (folder / "schema.json").write_text(json.dumps(SCHEMA))
     options = ("--system", SYSTEM, "--schema", folder / "schema.json")
-    calibrated(folder, lambda n: {"question": f"Read {n}.", "fields": TRUTH}, *options)
+    calibrated(
+        folder,
+        lambda n: {"question": f"Read {n}.", "fields": TRUTH},
+        *options,
+        targets=("0.2", "$=0.4"),
+    )
     return folder
 
 
@@ -96,7 +101,7 @@ def test_each_field_gets_a_risk_and_a_certificate_and_a_list_shares_one(policy):
     assert list(policy.fields) == ["date", "total", "items[].price", "$"]
     result = ask(policy, system=SYSTEM, output_schema=SCHEMA)
     assert {(own.certified, own.max_error) for own in result.fields.values()} == {(True, 0.2)}
-    assert (result.certified, result.max_error) == (True, 0.2)
+    assert (result.certified, result.max_error) == (True, 0.4)
     assert result.fields["total"].score.risk < 0.2
 
 
@@ -153,7 +158,7 @@ def test_a_report_shows_fields_and_grading_again_follows_the_labels(folder, comm
     copy, suite = tmp_path / "trace", folder / "shorter.jsonl"
     copy.write_bytes((folder / "trace").read_bytes())
     suite.write_text((folder / "suite.jsonl").read_text().replace(', {"price": 5.5}', ""))
-    assert "items[].price 400 of 800" in command("grade", copy, suite).err
+    assert "items[].price 280 of 560" in command("grade", copy, suite).err
 
 
 def test_a_whole_with_an_unlabelled_field_is_never_certified(tmp_path):

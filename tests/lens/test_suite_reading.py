@@ -129,7 +129,7 @@ def test_a_mistyped_mapping_is_refused(fields, message):
         ({"image": "x" * 5000 + "\0"}, "no picture"),
         ({"image": "suite.jsonl"}, "not a picture"),
         ({"image": "https://example.com/a.png"}, "is a URL"),
-        ({"image": ["red.png", "blue.png"]}, "one picture"),
+        ({"image": [["red.png"]]}, "one picture"),
         ({"question": " "}, "no question"),
         ({"question": "\ud800"}, "half of a character"),
         ({"answer": None}, "no 'answer'"),

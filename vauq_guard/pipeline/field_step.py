@@ -45,6 +45,7 @@ def step_after_readings(state: LoopState, readings: Mapping[str, Reading]) -> St
     try:
         verdict["tool_calls"] = state.read(answer).calls
     except MalformedError:
+        verdict["tool_calls"] = first.tool_calls  # or its arguments would be shown, as fields are
         verdict |= vars(withheld(state.settings, "Together, the fields do not fit the schema."))
     shown = next((readings[path].draft for path in fields if fields[path].crop), None)
     place = {"image_index": shown.image_index, "crop": shown.crop} if shown else {}

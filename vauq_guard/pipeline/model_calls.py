@@ -24,6 +24,7 @@ from vauq_guard.types import Box
 _Crop = tuple[int, Box, Picture]
 """Which picture, the window in it, and what that shows."""
 _Outcomes = list[Observation | GuardError]
+_READINGS_AT_ONCE = 48
 
 
 def ask_model(
@@ -32,12 +33,17 @@ def ask_model(
     by_field = [state for state in states if state.steps and state.steps[0].fields]
     whole = [state for state in states if state not in by_field]
     answered = dict(zip(whole, _write_drafts(runner, checkpoint, whole), strict=True))
-    for state in by_field:  # a batch each, since an answer can have dozens of fields
-        attempts = field_attempts(state, attempt_for(state))
-        outcomes = observe(runner, [own.attempt for own in attempts], checkpoint)
-        observed = [own for own in outcomes if isinstance(own, Observation)]
-        error = next((own for own in outcomes if isinstance(own, GuardError)), None)
-        answered[state] = error or readings_of(state, attempts, observed)
+    asked = {state: field_attempts(state, attempt_for(state)) for state in by_field}
+    attempts = [own.attempt for each in asked.values() for own in each]
+    batches = (
+        attempts[n : n + _READINGS_AT_ONCE] for n in range(0, len(attempts), _READINGS_AT_ONCE)
+    )
+    outcomes = itertools.chain.from_iterable(observe(runner, own, checkpoint) for own in batches)
+    for state, own in asked.items():
+        found = list(itertools.islice(outcomes, len(own)))
+        observed = [each for each in found if isinstance(each, Observation)]
+        error = next((each for each in found if isinstance(each, GuardError)), None)
+        answered[state] = error or readings_of(state, own, observed)
     return [answered[state] for state in states]
 
 

@@ -14,7 +14,8 @@ def check_keys(cells: Cells, known: Collection[str], exempt: Collection[str] = (
     taken = {key.removesuffix("s") for key in cells if key in known}
     missing = [key for key in known if key.removesuffix("s") not in taken and key != "id"]
     for key, cell in cells.items():
-        if key in known or key in exempt or key.startswith("_") or is_blank(cell):
+        is_own = key in exempt or key.startswith("_") or key.endswith("_id")
+        if key in known or is_own or is_blank(cell):
             continue
         meant = _by_spelling(key, missing) or _by_content(key, cell)
         if meant in missing:
@@ -48,4 +49,4 @@ def _by_content(key: str, cell: object) -> str | None:
         "max_tokens": {"max", "tokens"} <= {*words},
         "given": words[0] == "given" and words[-1] != "name",
     }
-    return None if words[-1] == "id" else next((name for name in signs if signs[name]), None)
+    return next((name for name in signs if signs[name]), None)
