@@ -127,6 +127,22 @@ def test_missing_weights_are_refused_and_another_head_is_not(tmp_path):
         load(tmp_path)
 
 
+def test_a_trainers_folder_that_asks_for_flash_attention_and_has_no_processor(tmp_path):
+    config = json.loads((saved(tmp_path, tiny()[0]) / "config.json").read_text())
+    config["attn_implementation"] = "flash_attention_2"
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ModelError, match="holds no processor"):
+        load(tmp_path)
+    assert load(saved(tmp_path, tiny()[1])).ask(ALONE).answer == stock_text(*tiny())
+
+
+def test_a_token_that_has_no_embedding_is_named():
+    model, processor = build("idefics3")
+    processor.tokenizer.add_tokens(["dogs"])
+    with pytest.raises(ModelError, match="added to one and not the other"):
+        Guard.from_model(model, processor, always()).ask(ALONE)
+
+
 def test_a_missing_package_and_a_gguf_file_are_named(tmp_path):
     config = json.loads((saved(tmp_path, *tiny()) / "config.json").read_text())
     config["quantization_config"] = {"quant_method": "aqlm"}

@@ -35,6 +35,11 @@ class ChatTokenizer:
     def __init__(self, processor: Any, image_token_id: int | None) -> None:
         if not processor.chat_template:
             raise ModelError("The processor has no chat template. Use the model's instruct form.")
+        if not hasattr(processor.tokenizer, "backend_tokenizer"):
+            raise ModelError(
+                f"{type(processor.tokenizer).__name__} is not supported. "
+                "Load a tokenizer that has a tokenizer.json."
+            )
         self._processor = processor
         self._tokenizer = Tokenizer.from_str(self.source())
         self._tokenizer.no_padding()
@@ -67,7 +72,7 @@ class ChatTokenizer:
             for token_id, token in controls.items()
         }
         longest_first = sorted(self._aliases, key=len, reverse=True)
-        self._longest_control = len(longest_first[0])
+        self._longest_control = max(map(len, longest_first), default=1)
         self._control = re.compile("|".join(map(re.escape, longest_first)))
         # Hiding each first character also stops a token that is spelled across two messages.
         self._hidden = {ord(text[0]): f"{self._secret}-{ord(text[0])};" for text in self._aliases}

@@ -96,6 +96,14 @@ class Decoder:
         self.context_length: int = text.config.max_position_embeddings
         self._norm_device, self._head_device = device_of(text.norm), device_of(self._head)
 
+    def check_ids(self, ids: Tensor) -> None:
+        """On a GPU, an id past the table would end the whole process."""
+        if (last := int(ids.max())) >= (rows := len(self._embedding.weight)):
+            raise ModelError(
+                f"The tokenizer gave the id {last:,}, and the model has {rows:,} embeddings. "
+                "Tokens were added to one and not the other."
+            )
+
     def embed(self, ids: Tensor) -> Tensor:
         embeddings: Tensor = self._embedding(send(ids, self.device))
         return embeddings

@@ -14,6 +14,7 @@ from vauq_guard.runner.hf.families import FAMILIES
 from vauq_guard.runner.hf.kernels import is_emulated
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+_PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
 # What torch.compile, DataParallel and activation checkpointing leave in the names of weights.
 _WRAPPERS = {
     r"^(?:(?:module|_orig_mod)\.)+": "",
@@ -59,7 +60,9 @@ def _load(name: str, **placement: object) -> tuple[Any, Any]:
             "For another engine, see docs/runners.md in vauq-guard's repository."
         )
     processor = _processor(name, base)
-    model = _whole_weights(base, **placement)
+    # Named here, since a config may ask for the flash attention that it was trained with.
+    has_sdpa = hf.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING[type(config)]._supports_sdpa
+    model = _whole_weights(base, attn_implementation="sdpa" if has_sdpa else "eager", **placement)
     if base != name:
         if _holds(name, "generation_config.json"):
             model.generation_config = hf.GenerationConfig.from_pretrained(name)
@@ -75,9 +78,16 @@ def _load(name: str, **placement: object) -> tuple[Any, Any]:
 
 def _processor(name: str, base: str) -> Any:
     """An adapter's folder may hold a processor, or only a tokenizer or a template, or nothing."""
-    if base == name or _holds(name, "processor_config.json", "preprocessor_config.json"):
-        return hf.AutoProcessor.from_pretrained(name, trust_remote_code=False)
+    if base != name and _holds(name, *_PROCESSOR_FILES):
+        base = name
+    if Path(base).is_dir() and not _holds(base, *_PROCESSOR_FILES):
+        raise ModelError(
+            f"'{base}' holds no processor. Save its base model's there, with "
+            "AutoProcessor.from_pretrained(BASE).save_pretrained(FOLDER)."
+        )
     processor = hf.AutoProcessor.from_pretrained(base, trust_remote_code=False)
+    if base == name:
+        return processor
     if _holds(name, "tokenizer.json"):
         processor.tokenizer = hf.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     if _holds(name, "chat_template.jinja"):
@@ -147,7 +157,7 @@ def pick_dtype(dtype: object, device: torch.device) -> torch.dtype:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware multiplies in bfloat16. Emulating it is several times slower."""
+    """Whether the hardware multiplies in bfloat16. Emulating it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     if device.type == "cpu":

@@ -30,9 +30,15 @@ class Reasoning:
 
     def __init__(self, tokenizer: Tokenizer, template: str) -> None:
         self._tokenizer = tokenizer
-        self._tokens = {tag for tag in _TAGS if tokenizer.token_to_id(tag) is not None}
+        self._known = {
+            opening
+            for opening, closing in _TAGS.items()
+            if tokenizer.token_to_id(opening) is not None
+            or opening in template
+            or closing in template
+        }
         self._habit: str | None = None
-        self.is_expected = bool(self._tokens) or any(tag in template for tag in _TAGS)
+        self.is_expected = bool(self._known)
 
     def left_open(self, prompt: Sequence[int]) -> str | None:
         """The tag with which the template begins the reasoning for the model."""
@@ -40,7 +46,7 @@ class Reasoning:
 
     def note_first_token(self, token: int) -> None:
         """Some models begin their reasoning themselves, whatever they are asked."""
-        self._habit = text if (text := self._text([token])) in self._tokens else None
+        self._habit = text if (text := self._text([token])) in self._known else None
 
     def closed(self, prompt: str) -> str:
         """The prompt with no room for reasoning, so that the answer comes next."""
@@ -51,8 +57,8 @@ class Reasoning:
     def split(self, ids: Sequence[int], opened: str | None) -> Split:
         text, end, unanswered = self._text(ids), 0, Split(len(ids) - 1, sys.maxsize)
         for opening, closing in _TAGS.items():
-            # A tag in plain letters may be a quotation, unless the text begins with it.
-            if opening == opened or opening in self._tokens or text.lstrip().startswith(opening):
+            # A tag that is not this model's own may be a quotation, unless the text begins with it.
+            if opening == opened or opening in self._known or text.lstrip().startswith(opening):
                 closed_at = text.rfind(closing)
                 if text.rfind(opening) > closed_at or (opening == opened and closed_at < 0):
                     return unanswered

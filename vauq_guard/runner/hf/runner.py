@@ -68,6 +68,7 @@ class HFRunner:
 
     def _set_up(self) -> None:
         model, processor = self._model, self._processor
+        self._is_ready = False
         self._chat = ChatTokenizer(processor, getattr(model.config, "image_token_id", None))
         self._how = Generation.of(model, self._chat)
         self._grammars = Grammars(self._chat.source, self._how.ends)
@@ -88,6 +89,7 @@ class HFRunner:
             image_tokens=ceiling,
             reasoning_tokens=reasoning,
         )
+        self._is_ready = True
 
     def _choose_engine(self) -> None:
         """The model's layers are run here if that gives its own logits, and else by `generate`."""
@@ -123,7 +125,7 @@ class HFRunner:
     def observe(
         self, attempts: Sequence[Attempt], checkpoint: Callable[[], None]
     ) -> list[Observation | GuardError]:
-        if self.identity != self._identity:
+        if not self._is_ready or self.identity != self._identity:
             self._set_up()
         with torch.inference_mode(), _evaluating(self._wrapper):
             if self._stock:
@@ -172,6 +174,7 @@ class HFRunner:
         sequence.opened = self._chat.reasoning.left_open(prompt)
         if answer is not None:
             sequence.add_answer(answer)
+        self._decoder.check_ids(sequence.ids.index_fill(0, sequence.image_slots, 0))
         return sequence
 
     def _run(
@@ -229,7 +232,7 @@ class HFRunner:
 def _warn_if_emulated() -> None:
     if not has_bfloat16(torch.device("cpu")):
         warnings.warn(
-            "This CPU emulates bfloat16, which is several times slower than float32. "
+            "This CPU emulates bfloat16, which is slower than float32. "
             "Load the model with dtype='float32'.",
             stacklevel=4,
         )
