@@ -20,8 +20,8 @@ _SAMPLES_PER_TENSOR = 256
 # Certificates hold hashes of these, so they are named one by one: a whole config gains and loses
 # keys with each release of transformers.
 _NORMALISATION = ("do_normalize", "do_rescale", "image_mean", "image_std", "rescale_factor")
-_RESIZING = ("do_resize", "do_center_crop", "do_image_splitting", "do_pad", "do_pan_and_scan")
-_RESIZING += ("resample", "size", "crop_size", "max_image_size", "min_patches", "max_patches")
+_STEPS = ("do_resize", "do_center_crop", "do_image_splitting", "do_pad", "do_pan_and_scan")
+_SIZES = ("resample", "size", "crop_size", "max_image_size", "min_patches", "max_patches")
 _ARCHITECTURE = ("rope_parameters", "sliding_window", "rms_norm_eps", "vision_feature_layer")
 
 
@@ -34,7 +34,7 @@ def settings_of(model: Any, processor: Any) -> dict[str, str]:
         "config": [_values(config, _ARCHITECTURE) for config in configs],
         "generation_config": greedy_settings(model.generation_config),
         "picture_normalisation": _values(pictures, _NORMALISATION),
-        "picture_resizing": _values(pictures, _RESIZING),
+        "picture_resizing": _values(pictures, _STEPS + _SIZES),
     }
     return {name: digest(_plain(value)) for name, value in parts.items()}
 
@@ -127,6 +127,5 @@ def _is_float_weight(tensor: Tensor) -> bool:
 
 def _hash_of(tensor: Tensor) -> str:
     rounded = tensor.to(torch.bfloat16) if tensor.is_floating_point() else tensor
-    return hashlib.sha256(
-        rounded.cpu().flatten().contiguous().view(torch.uint8).numpy()
-    ).hexdigest()
+    content = rounded.cpu().flatten().contiguous().view(torch.uint8)
+    return hashlib.sha256(content.numpy().data).hexdigest()

@@ -91,7 +91,7 @@ def split_matmul(inputs: Tensor, weight: Tensor, bias: Tensor | None, slices: in
 def widened_matmul(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Summed in float32 and rounded once, as a matmul in half precision is."""
     wide = inputs.float()
-    blocks = weight.split(max(_MOST_WIDENED_WEIGHTS // weight.shape[1], 1))
+    blocks = torch.split(weight, max(_MOST_WIDENED_WEIGHTS // weight.shape[1], 1))
     parts = [_in_float32(wide, block.float().contiguous(), None) for block in blocks]
     outputs = torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
     return (outputs if bias is None else outputs.add_(bias)).to(inputs.dtype)
@@ -119,7 +119,7 @@ class CpuKernels(TorchFunctionMode):
         if func is functional.gelu and kwargs == _TANH and args[0].dtype == torch.float32:
             return tanh_gelu(*args)
         if func in _CONVOLUTIONS and not kwargs and is_emulated(args[0].dtype):
-            wide = (own.float() if isinstance(own, Tensor) else own for own in args)
+            wide: list[Any] = [own.float() if isinstance(own, Tensor) else own for own in args]
             return func(*wide).to(args[0].dtype)
         return func(*args, **(kwargs or {}))
 
@@ -137,6 +137,6 @@ def is_emulated(dtype: torch.dtype) -> bool:
 @functools.cache
 def _has_only_avx2() -> bool:
     """Where oneDNN was measured to be faster. Its kernels for AVX-512 are others."""
-    return (
-        torch.backends.cpu.get_cpu_capability() == "AVX2" and torch.backends.mkldnn.is_available()
+    return torch.backends.cpu.get_cpu_capability() == "AVX2" and hasattr(
+        torch.ops.mkldnn, "_linear_pointwise"
     )

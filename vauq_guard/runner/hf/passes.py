@@ -180,7 +180,9 @@ def _attention_maps(
 ) -> tuple[AttentionMap, ...]:
     counts = [len(picture.features[0]) for picture in sequence.pictures]
     weights, masks = attention.split_with_sizes(counts), hidden.split_with_sizes(counts)
-    rows = None if by_token is None else by_token.view(-1, len(attention)).split(counts, dim=1)
+    rows = (
+        None if by_token is None else torch.split(by_token.view(-1, len(attention)), counts, dim=1)
+    )
     return tuple(
         AttentionMap(own.cells(), weights[n].numpy(), masks[n].numpy(), rows and rows[n].numpy())
         for n, own in enumerate(sequence.pictures)
