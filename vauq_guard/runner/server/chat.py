@@ -10,6 +10,7 @@ from vauq_guard.runner.server.replies import Reply, Rivals
 
 TOP_TOKENS = 20
 ANY_OBJECT = response_format({"type": "object"})
+_ROUTE = "/chat/completions"
 _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
 # What Ollama reckons for a picture, and more than any template adds to a message.
 _OLLAMA_PICTURE_TOKENS, _TEMPLATE_TOKENS = 768, 64
@@ -63,13 +64,15 @@ class Chat:
             **NO_THINKING[self.features.engine],
             **fields,
         }
-        if start:  # the chat template writes the space before it
-            turn = {"role": "assistant", "content": as_text(start.lstrip())}
+        if start:
+            # Elsewhere the chat template writes the turn, and with it the space before it.
+            space = self.features.space if self.features.engine == "llama.cpp" else ""
+            turn = {"role": "assistant", "content": space + as_text(start.lstrip())}
             body |= {"messages": [*self.messages, turn]}
             body |= _CONTINUE if self.features.engine in ("vLLM", "llama.cpp") else {}
         if context := self.features.context:
             await self._check_nothing_is_dropped(body, context)
-        completion = await self.connection.chat(body, may_quote=self.is_ours)
+        completion = await self.connection.post(_ROUTE, body, may_quote=self.is_ours)
         if context and (completion.get("usage") or {}).get("total_tokens", 0) >= context:
             raise too_long(self.connection.endpoint.title)
         return completion
@@ -81,7 +84,7 @@ class Chat:
         if sum(size + _TEMPLATE_TOKENS for size in sizes) <= context:
             return
         only_prompt = body | {"_debug_render_only": True, "max_tokens": 1}
-        shown = (await self.connection.chat(only_prompt, may_quote=False)).get("_debug_info") or {}
+        shown = (await self.connection.post(_ROUTE, only_prompt)).get("_debug_info") or {}
         prompt = shown.get("rendered_template", "")
         has_text = all(own.strip() in prompt for own in parts if own)
         if not has_text or shown.get("image_count", 0) != parts.count(None):

@@ -90,9 +90,9 @@ class Connection:
         self.was_interrupted = False
         """Whether a request had to be sent again, as after a restart."""
 
-    async def chat(self, body: Json, *, may_quote: bool) -> Json:
+    async def post(self, path: str, body: Json, *, may_quote: bool = False) -> Json:
         """With `may_quote`, no error of the server's can hold a draft or a user's words."""
-        reply = await self._send("/chat/completions", body, may_quote)
+        reply = await self._send(path, body, may_quote)
         if not isinstance(reply, dict):
             raise ModelError(f"{self.endpoint.title} did not reply with a chat completion.")
         return reply

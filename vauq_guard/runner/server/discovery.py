@@ -110,7 +110,7 @@ async def _features(chat: Chat, sample: Reply) -> Features:
         return features
     chat = replace(chat, features=features)
     try:
-        start = features.space + "".join(token.text for token in tokens[:-1])
+        start = "".join(token.text for token in tokens[:-1])
         continues = _same(await chat.rivals_after(start), tokens[-1].rivals)
     except StatusError:
         continues = False

@@ -93,13 +93,33 @@ async def in_one_pass(chat: Chat, answer: str | Sequence[Token]) -> list[Token] 
 async def _by_grammar(chat: Chat, answer: str | Sequence[Token]) -> list[Token] | None:
     """llama.cpp is made to write the answer, and reports probabilities from before the grammar."""
     if isinstance(answer, str):
-        text = chat.features.space + answer
-        literal = "".join(f"\\U{ord(character):08X}" for character in text)
-        reply = await chat.complete(len(text.encode()) + 1, grammar=f'root ::= "{literal}"')
-        is_whole = reply.content.strip() == answer and len(reply.tokens) >= reply.completion_tokens
-        return reply.answer_tokens() if is_whole else None
-    ids = " ".join(f"<[{token.id}]>" for token in answer if not token.is_end)
-    return list((await chat.complete(len(answer), grammar=f"root ::= {ids}")).tokens)
+        ids = await _token_ids(chat, chat.features.space + answer)
+    else:
+        ids = [token.id for token in answer if not token.is_end]
+    grammar = "root ::= " + " ".join(f"<[{own}]>" for own in ids)
+    reply = await chat.complete(len(ids) + 1, grammar=grammar)
+    if not isinstance(answer, str):
+        return list(reply.tokens)
+    is_whole = reply.content.strip() == answer and len(reply.tokens) == len(ids) + 1
+    return reply.answer_tokens() if is_whole else None
+
+
+class _Piece(BaseModel):
+    id: int
+    piece: str | list[int]
+
+
+class _Tokenized(BaseModel):
+    tokens: list[_Piece]
+
+
+async def _token_ids(chat: Chat, text: str) -> list[int | None]:
+    body = {"model": chat.model, "content": text, "parse_special": False, "with_pieces": True}
+    url = f"{chat.connection.endpoint.root}/tokenize"
+    pieces = _Tokenized.model_validate(await chat.connection.post(url, body)).tokens
+    # SentencePiece puts a space of its own before the text.
+    is_doubled = "".join(str(own.piece) for own in pieces[:2]).startswith("  ")
+    return [own.id for own in pieces[is_doubled:]]
 
 
 class _PromptRival(BaseModel):

@@ -145,10 +145,11 @@ class Reply:
         kept, end, written = [], start + len(answer), 0
         for token in tokens:
             own = token.text[max(start - written, 0) : max(end - written, 0)]
-            if written >= end and token is tokens[-1] and not self.truncated:
-                kept.append(replace(token, text="", is_end=not token.text.isspace()))
-            elif own or written >= start or (token.text.isspace() and not self.reasoning):
-                kept.append(replace(token, text=token.text if token.text.isspace() else own))
+            if token.text.isspace():
+                kept += [token] * (written >= start or not self.reasoning)
+            elif own or written >= start:
+                is_end = written >= end and token is tokens[-1] and not self.truncated
+                kept.append(replace(token, text=own, is_end=is_end))
             written += len(token.text)
         return kept
 

@@ -36,6 +36,7 @@ from vauq_guard.runner.server.reading import first_token, read_end, read_text, r
 from vauq_guard.runner.server.replies import Reply, Token
 from vauq_guard.runner.server.scores import MISSING, blank_scores, token_scores
 from vauq_guard.structured_output.output_format import calls_as_text
+from vauq_guard.types import ToolCall
 
 _T = TypeVar("_T")
 
@@ -127,7 +128,8 @@ class ServerRunner:
 
     async def _check_same_model(self, connection: Connection) -> None:
         name, suspect = self.identity.name, self._suspect or connection.was_interrupted
-        is_same = await describe(connection, name) == self._served
+        tells_nothing = self._served.engine == "server"
+        is_same = tells_nothing or await describe(connection, name) == self._served
         if is_same and (suspect or time.monotonic() - self._checked_at > _RECHECK_SECONDS):
             now = await reference_replies(connection, name, self._features, with_picture=suspect)
             is_same = reply_alike(as_stored(now), self.identity.replies[: len(now)])
@@ -146,10 +148,10 @@ class ServerRunner:
     ) -> Observation:
         messages = wire_messages(attempt, data_uri)
         chat = Chat(connection, self.identity.name, self._features, messages)
-        if attempt.answer is not None:
-            return await _read(chat, attempt, attempt.answer)
         try:
-            return await _answer(chat, attempt)
+            if attempt.answer is None:
+                return await _answer(chat, attempt)
+            return await _read(chat, attempt, attempt.answer)
         except InputError:
             if not attempt.cropped or len(attempt.pictures) == 1:
                 raise
@@ -167,8 +169,8 @@ async def _answer(chat: Chat, attempt: Attempt) -> Observation:
         text, truncated = text[:stop].rstrip(), False
     elif tokens and not (truncated or tokens[-1].is_end) and features.continues:
         tokens += await read_end(chat, "".join(token.text for token in tokens))
-    if tokens and not is_raw:
-        tokens = await read_tokens(chat, tokens)
+    if text and not is_raw:
+        tokens = await read_text(chat, text)
     # llama.cpp lists no token that ends within a character, and the doubt may lie just there.
     has_gaps = features.engine == "llama.cpp" and len(reply.tokens) < reply.completion_tokens
     found = _observation(text, [] if has_gaps else tokens)
@@ -188,16 +190,16 @@ async def _generate(chat: Chat, attempt: Attempt) -> tuple[Reply, bool]:
     return await chat.complete(attempt.max_new_tokens, **fields), True
 
 
-async def _read(chat: Chat, attempt: Attempt, given: Any) -> Observation:
+async def _read(chat: Chat, attempt: Attempt, given: str | Sequence[ToolCall]) -> Observation:
     text = given.strip() if isinstance(given, str) else calls_as_text(given)
-    if attempt.tokens:
-        tokens = await read_tokens(chat, cast(Sequence[Token], attempt.tokens))
-        if not attempt.pictures:
-            return Observation(text, False, blank_scores(tokens), entropy_kind="estimated")
-    elif attempt.presence_of:  # only its first token is used
+    if attempt.presence_of:  # only its first token is used
         tokens = [first_token(chat.features.space + text, await chat.rivals_after(""))]
+    elif attempt.tokens:
+        tokens = await read_tokens(chat, cast(Sequence[Token], attempt.tokens))
     else:
         tokens = await read_text(chat, text)
+    if attempt.tokens and not attempt.pictures:
+        return replace(_observation(text, tokens), plain=blank_scores(tokens))
     return _observation(text, tokens)
 
 
