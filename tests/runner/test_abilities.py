@@ -43,9 +43,10 @@ class Plain:
         )
 
 
-def test_without_attention_the_answer_is_read_again_without_the_picture():
+@pytest.mark.parametrize("settings", [{}, BLANK])
+def test_without_attention_the_answer_is_read_again_without_the_picture(settings):
     runner = Plain("given_answers")
-    score = Guard(runner, always(score=BLANK)).ask(noise(), "Colour?").score
+    score = Guard(runner, always(score=settings)).ask(noise(), "Colour?").score
     assert (score.entropy, score.masked_entropy, score.vauq) == (1, 3, -1)
     asked = [(len(own.pictures), own.answer, own.masks) for own in runner.attempts]
     assert asked == [(1, None, ()), (0, "Red.", ())]
@@ -69,7 +70,7 @@ def test_without_margins_a_given_answer_that_is_unlikely_still_disagrees():
     ("abilities", "fields", "words"),
     [
         ([], {}, "'given_answers'.*alpha: 0"),
-        (["given_answers"], {}, "'attention'.*mask_ratio: 1"),
+        (["given_answers"], {"score": {"mask_ratio": 0.7}}, "'attention'.*mask_ratio: 1"),
         (
             [],
             {"score": {"alpha": 0}, "risk": {"bias": 0, "weights": {"masked_surprisal": 1}}},
@@ -85,16 +86,6 @@ def test_without_margins_a_given_answer_that_is_unlikely_still_disagrees():
             ["given_answers"],
             {"score": BLANK, "tasks": {"mine": {"score": {"mask_ratio": 0.5}}}},
             "'attention', which the task mine needs",
-        ),
-        (
-            ["given_answers"],
-            {
-                "score": BLANK,
-                "groups": {
-                    "text": {"rules": [{"action": "reobserve"}], "after_reobserve": [REFUSE]}
-                },
-            },
-            "'attention'.*reobserve",
         ),
     ],
 )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from vauq_guard.errors import PolicyError
 from vauq_guard.policy.schema import Policy, probe_for
-from vauq_guard.policy.settings import Settings
+from vauq_guard.policy.settings import ScoreSettings, Settings
 from vauq_guard.runner.protocol import Ability
 from vauq_guard.scoring.signals import SIGNALS
 
@@ -13,8 +13,7 @@ def check_abilities(policy: Policy, abilities: Collection[Ability], weights: str
     if probe_for(policy, weights) and "hidden_states" not in abilities:
         raise PolicyError("The runner lacks the ability 'hidden_states', which the probe needs.")
     for task in (None, *policy.tasks):
-        settings = policy.settings_for(task)
-        levels = (settings, *map(settings.for_group, settings.groups))
+        levels = policy.settings_for(task).levels
         needs = dict.fromkeys(need for own in levels for need in _needs(own))
         if unmet := [(any_of, why) for any_of, why in needs if set(any_of).isdisjoint(abilities)]:
             raise PolicyError(
@@ -28,11 +27,6 @@ def check_abilities(policy: Policy, abilities: Collection[Ability], weights: str
 
 def _needs(settings: Settings) -> Iterator[tuple[tuple[Ability, ...], str]]:
     yield ("token_probabilities",), "every score is made of them"
-    if settings.reobserves:
-        yield (
-            ("attention",),
-            "a rule says reobserve, and attention places the crop. Use a policy without it",
-        )
     if settings.premise or settings.claims:
         yield (
             ("given_answers",),
@@ -49,7 +43,8 @@ def _needs(settings: Settings) -> Iterator[tuple[tuple[Ability, ...], str]]:
     cures += [f"leave out {name}" for name in reading_again]
     why = f"VAUQ reads the answer again. For plain entropy, {' and '.join(cures)}"
     yield ("given_answers", "attention"), why
-    if settings.score.mask_ratio < 1:
+    # Without attention the whole picture is hidden, which only a chosen fraction rules out.
+    if settings.score.mask_ratio not in (1, ScoreSettings().mask_ratio):
         yield (
             ("attention",),
             "it chooses the tokens to hide. To hide all, write 'score: {mask_ratio: 1}'",
