@@ -21,6 +21,7 @@ from vauq_guard.storage.digest import digest
 _QUESTIONS = ("Write one sentence about the sea.", "Name an animal.", "What is in the picture?")
 _LEAST_STORED = 0.02
 _SAMPLE_TOKENS = 4
+_REASONING_TOKENS = 2048
 
 
 async def discover(
@@ -56,6 +57,7 @@ async def discover(
         weights=digest([served.engine, served.facts, settings, counts]),
         precision=served.precision,
         replies=as_stored(replies),
+        reasoning_tokens=_REASONING_TOKENS * features.thinks,
     )
 
 

@@ -163,7 +163,10 @@ async def _answer(chat: Chat, attempt: Attempt) -> Observation:
     reply, is_raw = await _generate(chat, attempt)
     tokens, features = reply.answer_tokens(), chat.features
     text, truncated = reply.content.strip(), reply.truncated
-    if (stop := first_stop(reply.content.lstrip(), attempt.stop)) is not None:
+    if len(tokens) > attempt.max_new_tokens:  # it has used what its reasoning left over
+        tokens, truncated = tokens[: attempt.max_new_tokens], True
+        text = "".join(token.text for token in tokens).strip()
+    if (stop := first_stop(reply.content.lstrip(), attempt.stop)) is not None and stop <= len(text):
         # Its first token ends the answer. A server would leave that out, so it is not told.
         tokens = tokens[: bisect.bisect_right(_token_ends(tokens), stop) + 1]
         text, truncated = text[:stop].rstrip(), False
@@ -184,10 +187,10 @@ async def _generate(chat: Chat, attempt: Attempt) -> tuple[Reply, bool]:
     if schema is not None and (is_raw or (features.schemas and features.continues)):
         try:
             fitting = response_format(schema)
-            return await chat.complete(attempt.max_new_tokens, **fields, **fitting), is_raw
+            return await chat.complete(attempt.most_tokens, **fields, **fitting), is_raw
         except StatusError:  # a schema that it cannot follow is still asked for, and checked
             pass
-    return await chat.complete(attempt.max_new_tokens, **fields), True
+    return await chat.complete(attempt.most_tokens, **fields), True
 
 
 async def _read(chat: Chat, attempt: Attempt, given: str | Sequence[ToolCall]) -> Observation:
