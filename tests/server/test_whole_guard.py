@@ -1,0 +1,249 @@
+"""All that stands above the runner, through a server."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from langchain_core.messages import HumanMessage
+from PIL import Image
+
+from langchain_vauq import ChatVAUQ
+from tests.commands import lines_of
+from tests.samples import ROOT, always, noise
+from tests.serve.harness import error_of, hosted, picture_part
+from tests.server.mock_server import ENGINES, NAME, VLLM, LlamaCpp, Ollama, guard_on
+from tests.server.toy_model import distribution
+from vauq_guard import Guard, Policy, Request
+from vauq_serve import create_app
+
+HEAVY = {"accelerate", "huggingface-hub", "llguidance", "tokenizers", "torch", "transformers"}
+MARK = (255, 0, 0)
+
+
+def marked(size, place):
+    picture = Image.new("RGB", size, "white")
+    picture.putpixel(place, MARK)
+    return picture
+
+
+def reader(prompt):
+    """It reads the mark only in a crop."""
+    crops = [own for own in prompt.pictures if own.size not in ((100, 400), (200, 150))]
+    seen = any((np.asarray(own) == MARK).all(axis=-1).any() for own in crops)
+    return ("Nine.", 0.99) if seen else ("Eight.", 0.6 if not crops else 0.4)
+
+
+CROPPING = Policy.from_yaml("""
+version: 1
+rules: [{max_entropy: 0.2, action: accept}, {action: reobserve}]
+after_reobserve: [{max_entropy: 0.2, action: accept}, {action: refuse}]
+""")
+
+
+@pytest.mark.parametrize("kind", ENGINES)
+def test_balanced_takes_each_of_the_four_actions(start, kind):
+    def answer(prompt):
+        is_second = len(prompt.pictures) == 2
+        sure = {"Sure": 0.99, "Crop": 0.99 if is_second else 0.75, "Vague": 0.75, "Lost": 0.4}
+        return "Red.", sure[prompt.text.split("?")[0]]
+
+    guard = guard_on(start(kind, answer), escalate_to=lambda request: "Green.")
+    results = guard.ask_many((noise(), f"{word}?") for word in ("Sure", "Crop", "Vague", "Lost"))
+    assert [([step.action for step in own.steps], own.answer) for own in results] == [
+        (["accept"], "Red."),
+        (["reobserve", "accept"], "Red."),
+        (["reobserve", "refuse"], None),
+        (["escalate"], "Green."),
+    ]
+
+
+@pytest.mark.parametrize("kind", ENGINES)
+def test_premises_and_claims_are_checked(start, kind):
+    long = "A cup stands on the old table. A unicorn is next to it."
+    server = start(kind, lambda prompt: long if "Describe" in prompt.text else "Red.")
+    guard = guard_on(server, always(max_new_tokens=40, premise={}, claims={}))
+    assert guard.ask(noise(), "What is on the cup?").answer == "Red."
+    assert "presence 0.012" in guard.ask(noise(), "What is on the unicorn?").reason
+    assert guard.ask(noise(), "Describe it.").answer == "A cup stands on the old table."
+
+
+@pytest.mark.parametrize(
+    ("size", "place"), [((100, 400), (50, 10)), ((100, 400), (5, 250)), ((200, 150), (199, 0))]
+)
+def test_the_crop_is_the_tile_from_which_the_answer_is_surest(start, size, place):
+    guard = guard_on(start(LlamaCpp, reader), CROPPING)
+    result, picture = guard.explain(
+        [marked((200, 150), (0, 0)).convert("L"), marked(size, place)], "?"
+    )
+    left, top, right, bottom = result.steps[1].crop
+    assert (result.answer, result.steps[1].image_index) == ("Nine.", 1)
+    assert left <= place[0] < right
+    assert top <= place[1] < bottom
+    assert (np.asarray(picture) == (9, 105, 218)).all(axis=-1).sum() > 1000  # the crop's frame
+
+
+@pytest.mark.parametrize("kind", ENGINES)
+def test_a_doubtful_field_is_read_again_without_an_attention_map(start, kind):
+    def answer(prompt):
+        if len(prompt.pictures) < 2:
+            return '{"n": "A"}'
+        return "Nine." if reader(prompt)[0] == "Nine." else "?"
+
+    server = start(kind, answer)
+    usual = server.model.next_odds
+    server.model.next_odds = lambda prompt, written: (
+        distribution({"A": 0.5}) if written.endswith(': "') else usual(prompt, written)
+    )
+    picture = Image.fromarray(np.uint8(np.indices((400, 100)).sum(axis=0) // 20 % 2 * 255)).convert(
+        "RGB"
+    )
+    picture.putpixel((50, 390), MARK)
+    request = Request(
+        image=picture,
+        question="?",
+        output_schema={"type": "object", "properties": {"n": {"type": "string"}}},
+    )
+    result, _ = guard_on(server, CROPPING).explain(request)
+    assert (result.answer, result.fields["n"].crop[3]) == ('{"n": "Nine"}', 400)
+
+
+def test_a_crop_with_no_room_beside_the_whole_picture_is_shown_alone(start):
+    guard = guard_on(start(Ollama, reader, context=1000), CROPPING)
+    assert guard.ask(marked((100, 400), (50, 10)), "?").answer == "Nine."
+
+
+def test_with_no_policy_balanced_applies_and_the_warning_says_how_to_calibrate(start):
+    with pytest.warns(UserWarning, match="--model toy --server URL") as caught:
+        guard = Guard.from_server(start(Ollama).url, NAME)
+    assert (guard.policy, caught[0].filename) == (Policy.load("balanced"), __file__)
+    assert guard.ask(noise(), "What is on the cup?").answered_by == NAME
+
+
+def test_a_recorded_suite_gives_a_certificate_for_this_model_alone(
+    start, command, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    rows = []
+    for number in range(36):
+        noise(number, (8, 8)).save(f"{number}.png")
+        hard, split = number % 9 == 0, ("tune", "calibrate", "calibrate")[number // 12]
+        question = "Hard?" if hard else "Easy?"
+        rows.append(
+            {"image": f"{number}.png", "question": question, "answer": "red", "split": split}
+        )
+    Path("suite.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    server = start(VLLM, lambda prompt: ("Pink.", 0.5) if "Hard" in prompt.text else "Red.")
+    record = ["record", "suite.jsonl", "-o", "trace.jsonl", "--server", server.url, "--model", NAME]
+    assert "32 right, 4 wrong" in command(*record).err
+    assert lines_of(Path("trace.jsonl"))[1]["looks"][1]["entropy_kind"] == "estimated"
+    done = command("calibrate", "trace.jsonl", "--max-error", "0.3", "-o", "policy.yaml")
+    assert done.status == 0, done.err
+    assert "revision: vLLM org/first" in Path("policy.yaml").read_text()
+
+    def asked():
+        return guard_on(server, "policy.yaml").ask(noise(99), "Easy?")
+
+    assert (asked().certified, asked().max_error) == (True, 0.3)
+    server.model.greeting = "Waves roll in."
+    assert (asked().answer, asked().certified) == ("Red.", False)
+    assert "the model behind the name toy has changed" in asked().reason
+    assert "recorded with another model" in command(*record).err
+    server.weights = "second"
+    assert "for other weights" in asked().reason
+
+
+def test_ask_and_run_take_a_server_and_its_key(start, command, photo, tmp_path, monkeypatch):
+    monkeypatch.setenv("VAUQ_SERVER_API_KEY", "ours")
+    server = start(Ollama)
+    where = ["--server", server.url, "--model", NAME, "--policy", "balanced"]
+    done = command("ask", photo, "What is on the cup?", *where)
+    assert done.out.startswith("Red.\n")
+    assert "entropy_kind estimated" in done.out
+    assert server.headers[-1]["authorization"] == "Bearer ours"
+    assert "the server chooses" in command("ask", photo, "?", *where, "--dtype", "float32").err
+
+    requests, results = tmp_path / "requests.jsonl", tmp_path / "results.jsonl"
+    requests.write_text(json.dumps({"id": 1, "image": photo.name, "question": "?"}))
+    assert command("run", requests, "-o", results, *where).status == 0
+    assert lines_of(results)[0]["answer"] == "Red."
+    assert "another request, model" in command("run", requests, "-o", results, *where[2:]).err
+
+
+def test_serve_guards_the_server_behind_it(start, command, monkeypatch):
+    server = start(LlamaCpp, lambda prompt: ("Secret.", 0.4) if "Hard" in prompt.text else "Red.")
+
+    def serve(load, *_, **__):
+        with hosted(create_app(load())) as client:
+            assert client.ask().json()["choices"][0]["message"]["content"] == "Red."
+            withheld = client.ask("Hard?")
+            assert (withheld.status_code, "Secret" in withheld.text) == (200, False)
+            server.stop()
+            error_of(client.ask(), 500)
+
+    monkeypatch.setattr("vauq_serve.serve", serve)
+    monkeypatch.setattr(sys.modules["vauq_guard.cli.serve"], "_log_to_the_terminal", lambda: None)
+    assert (
+        command("serve", "--server", server.url, "--model", NAME, "--policy", "balanced").status
+        == 0
+    )
+    assert server.requests
+
+
+def test_langchain_gets_text_and_structured_output(start):
+    server = start(Ollama, lambda prompt: '{"n": 2}' if "JSON" in prompt.text else "Red.")
+    model = ChatVAUQ(guard=guard_on(server))
+    asked = [HumanMessage([picture_part(), {"type": "text", "text": "What is on the cup?"}])]
+    assert model.invoke(asked).text == "Red."
+    schema = {"title": "Count", "type": "object", "properties": {"n": {"type": "integer"}}}
+    assert model.with_structured_output(schema).invoke(asked) == {"n": 2}
+
+
+def test_the_light_requirements_are_the_packages_own_without_the_heavy_ones():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    every = project["dependencies"] + project["optional-dependencies"]["serve"]
+    lines = (ROOT / "requirements-light.txt").read_text().splitlines()
+    light = {own for own in every if re.match(r"[\w.-]+", own)[0] not in HEAVY}
+    assert {line for line in lines if not line.startswith("#")} == light
+
+
+WITHOUT_TORCH = """
+import sys
+from importlib.machinery import PathFinder
+
+class Light(PathFinder):
+    @classmethod
+    def find_spec(cls, name, *more):
+        return None if name in sys.argv[3:] else super().find_spec(name, *more)
+
+sys.meta_path[sys.meta_path.index(PathFinder)] = Light
+import langchain_vauq, vauq_serve
+from vauq_guard import Guard, ModelError
+from vauq_guard.cli import app
+
+url, photo = sys.argv[1:3]
+where = ["--server", url, "--model", "toy", "--explain", "why.png"]
+app(["ask", photo, "What is on the cup?", *where], standalone_mode=False)
+try:
+    Guard.from_pretrained("any/model")
+except ModelError as error:
+    print(error)
+"""
+
+
+def test_nothing_on_this_path_needs_torch(start, photo, tmp_path):
+    absent = [name.replace("-", "_") for name in HEAVY]
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT_TORCH, start(Ollama).url, photo, *absent],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "integrations")])},
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.startswith("Red.\n"), done.stderr
+    assert "needs torch" in done.stdout, done.stderr
