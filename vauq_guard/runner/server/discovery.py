@@ -21,6 +21,7 @@ from vauq_guard.storage.digest import digest
 _QUESTIONS = ("Write one sentence about the sea.", "Name an animal.", "What is in the picture?")
 _LEAST_STORED = 0.02
 _SAMPLE_TOKENS = 4
+_REASONING_TOKENS = 2048
 
 
 async def discover(
@@ -56,6 +57,7 @@ async def discover(
         weights=digest([served.engine, served.facts, settings, counts]),
         precision=served.precision,
         replies=as_stored(replies),
+        reasoning_tokens=_REASONING_TOKENS * features.thinks,
     )
 
 
@@ -110,7 +112,7 @@ async def _features(chat: Chat, sample: Reply) -> Features:
         return features
     chat = replace(chat, features=features)
     try:
-        start = features.space + "".join(token.text for token in tokens[:-1])
+        start = "".join(token.text for token in tokens[:-1])
         continues = _same(await chat.rivals_after(start), tokens[-1].rivals)
     except StatusError:
         continues = False
