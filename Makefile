@@ -5,7 +5,11 @@ BIN := $(VENV)/bin
 RELEASE := $(shell sed -n 's/^version = "\([0-9]*\.[0-9]*\).*/\1/p' pyproject.toml)
 READY := $(VENV)/.installed
 
-.PHONY: demo test lint test-oldest bench gpu names schema
+# Real servers, and SmolVLM as GGUF. Ollama needs micromamba, and llama.cpp needs cmake.
+export ENGINES ?= .engines
+ENGINE_PARTS ?= ollama llama.cpp 256M 500M
+
+.PHONY: demo test engines test-servers lint test-oldest bench gpu names schema
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -17,6 +21,12 @@ demo: $(READY)
 
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --durations 10 --numprocesses 2 --dist loadfile
+
+engines: $(READY)
+	PATH="$(abspath $(BIN)):$$PATH" tests/server/install_engines.sh $(ENGINES) $(ENGINE_PARTS)
+
+test-servers: engines
+	REQUIRED_ENGINES='$(ENGINE_PARTS)' $(BIN)/pytest --durations 5 tests/server/test_real_servers.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -116,7 +116,11 @@ def use_runners(monkeypatch, runner_for):
     def from_pretrained(model, policy=None, *, device="auto", dtype="auto", **options):
         return Guard(runner_for(str(model)), policy, **options)
 
+    def from_server(base_url, model, policy=None, *, api_key=None, timeout=None, **options):
+        return from_pretrained(model, policy, **options)
+
     monkeypatch.setattr(Guard, "from_pretrained", from_pretrained)
+    monkeypatch.setattr(Guard, "from_server", from_server)
     record = import_module("vauq_guard.cli.record")
     monkeypatch.setattr(record, "_load_runner", lambda model, *_: runner_for(model))
 

@@ -56,7 +56,7 @@ _OTHER_MODEL = "another model"
 class Guard:
     """Wraps a vision-language model, scores each answer, and acts on it as a policy says.
 
-    Make one with `from_pretrained` or `from_model`, or from any `Runner`.
+    Make one with `from_pretrained`, `from_model` or `from_server`, or from any `Runner`.
     Threads and tasks may share it.
     """
 
@@ -114,6 +114,26 @@ class Guard:
         check_options(options)
         runner = HFRunner(model, processor, options.get("cache_bytes", limits.FEATURE_CACHE_BYTES))
         return cls(runner, policy, **options)
+
+    @classmethod
+    def from_server(
+        cls,
+        base_url: str,
+        model: str,
+        policy: PolicySource = None,
+        *,
+        api_key: str | None = None,
+        timeout: float = limits.SERVER_TIMEOUT_SECONDS,
+        **options: Unpack[GuardOptions],
+    ) -> Self:
+        """Guard a model that Ollama, llama.cpp or vLLM serves. `timeout` is for each request."""
+        from vauq_guard.runner.server.runner import ServerRunner
+
+        check_options(options)
+        _as_target(options.get("escalate_to"))
+        resolved = None if policy is None else policy_from(policy)
+        runner = ServerRunner(base_url, model, api_key, timeout, options.get("batch_size"))
+        return cls(runner, resolved, **options)
 
     @property
     def _model(self) -> ModelIdentity:

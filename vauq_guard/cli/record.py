@@ -92,6 +92,8 @@ def record(
     ] = None,
     device: options.Device = "auto",
     dtype: options.Dtype = "auto",
+    server: options.Server = None,
+    server_timeout: options.ServerTimeout = options.SERVER_TIMEOUT,
     ray: options.Ray = False,
     actors: options.Actors = None,
     encoding: _Encoding = None,
@@ -104,15 +106,17 @@ def record(
     items, source = _read(suite, output, fields, images, task, encoding, every_row)
     _note_labels(items)
     grader = _judge(judge)
-    load = partial(_load_runner, model, device, dtype)
+    where = options.ModelSource(model, device, dtype, server, server_timeout)
+    load = partial(_load_runner, model, device, dtype) if server is None else where.server_runner
 
-    with open_journal(output) as journal, open_host(load, device, ray, actors) as host:
+    with open_journal(output) as journal, open_host(load, where.actor_device, ray, actors) as host:
         identity, batch_size = host.inspect(lambda runner: (runner.identity, runner.batch_size))
         rules = rules or calibrated_preset(identity) or Policy.load("balanced")
         cropped = set(second_look or [*rules.tasks, NO_TASK]) - {"none"}
         for name in cropped - {NO_TASK, *GROUPS}:
             rules.settings_for(name)
         _note_routing(items, rules)
+        own_mask |= server is not None  # a server can hide only the whole picture
         header = recording.make_header(identity, rules, source, len(items.items), own_mask)
         observer = recording.Observer(header, lambda own: (own or NO_TASK) in cropped, votes)
         recorder = recording.Recorder(journal, observer, items.items, grader)

@@ -27,6 +27,8 @@ def serve(
     ] = None,
     device: options.Device = "auto",
     dtype: options.Dtype = "auto",
+    server: options.Server = None,
+    server_timeout: options.ServerTimeout = options.SERVER_TIMEOUT,
     escalate_to: options.EscalateTo = None,
     escalate_url: Annotated[
         str | None,
@@ -62,12 +64,11 @@ def serve(
         key = os.environ.get("VAUQ_ESCALATE_API_KEY")
         target = vauq_serve.OpenAITarget(escalate_url, escalate_model, api_key=key)
 
+    source = options.ModelSource(model, device, dtype, server, server_timeout)
+
     def load() -> Guard:
-        return Guard.from_pretrained(
-            model,
+        return source.guard(
             rules,
-            device=device,
-            dtype=dtype,
             escalate_to=target,
             allow_urls=allow_urls,
             allow_private_urls=allow_private_urls,

@@ -13,6 +13,7 @@ from vauq_guard.pipeline.field_reading import field_attempts, readings_of
 from vauq_guard.pipeline.loop import Answered
 from vauq_guard.pipeline.presence import least_presence, presence_checks
 from vauq_guard.pipeline.state import RequestState
+from vauq_guard.pipeline.tiles import surest_tiles
 from vauq_guard.runner.abilities import observe
 from vauq_guard.runner.protocol import Attempt, Message, Observation, Runner, is_finite
 from vauq_guard.scoring.draft import Draft
@@ -56,7 +57,7 @@ def _write_drafts(
         outcomes = iter(observe(runner, [*itertools.chain(*attempts.values())], checkpoint))
         return {s: list(itertools.islice(outcomes, len(own))) for s, own in attempts.items() if own}
 
-    crops = {state: _cut_crop(state) for state in states if state.drafts}
+    crops = _crops(runner, checkpoint, [state for state in states if state.drafts])
     drafts: dict[RequestState, Draft] = {}
     errors: dict[RequestState, GuardError] = {}
     asked = {
@@ -153,6 +154,15 @@ def _with_claims(
         for sentence, things in zip(draft.sentences, claims, strict=True)
     )
     return replace(draft, sentences=tuple(sentences))
+
+
+def _crops(
+    runner: Runner, checkpoint: Callable[[], None], states: list[RequestState]
+) -> dict[RequestState, _Crop]:
+    if "attention" in runner.abilities:
+        return {state: _cut_crop(state) for state in states}
+    searches = [(attempt_for(state), state.settings.look.strip_height) for state in states]
+    return dict(zip(states, surest_tiles(runner, checkpoint, searches), strict=True))
 
 
 def _cut_crop(state: RequestState) -> _Crop:
