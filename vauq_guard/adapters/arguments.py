@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 from vauq_guard.errors import InputError, suggest
 from vauq_guard.pipeline.langchain_reply import LangChainReply
+from vauq_guard.pipeline.rows import AnsweredRequest as AnsweredRequest
 from vauq_guard.policy.schema import Policy
 from vauq_guard.structured_output.output_format import calls_as_text
 from vauq_guard.types import ImageSource, Request, ToolCall, Turn, check_text
@@ -18,17 +19,6 @@ History = Sequence[Turn | dict[str, Any]]
 PolicySource = Policy | str | PathLike[str] | None
 Answer: TypeAlias = "str | Sequence[ToolCall] | AIMessage"
 Item = Request | tuple[Images, str]
-
-
-class AnsweredRequest(Request):
-    """A request of a file, with another model's answer to check."""
-
-    given: str | tuple[ToolCall, ...]
-
-    def without_answer(self) -> Request:
-        return Request.model_construct(
-            **{name: getattr(self, name) for name in Request.model_fields}
-        )
 
 
 class GuardOptions(TypedDict, total=False):

@@ -33,8 +33,7 @@ def decide(
         limit = settings.look.max_new_tokens
         how = "was cut off by its author" if cut_off else f"reached max_new_tokens {limit}"
         return Decision(action, f"The answer {how}, and on_truncated says {action}.")
-    model = settings.risk_model(after_crop)
-    score, remark = _with_disagreement(score, bool(model and "disagreement" in model.weights))
+    score, remark = as_rules_see(settings, score, after_crop)
     rules = (settings.after_reobserve if after_crop else settings.rules) or ()
     decision = _first_match(rules, score, "After the second look, rule" if after_crop else "Rule")
     if unfamiliar and decision.action == "accept":
@@ -69,6 +68,12 @@ def worst_of(spans: Sequence[tuple[Score, Action]]) -> int:
         return _SEVERITY[action], score.risk or 0.0, score.vauq
 
     return max(range(len(spans)), key=badness) if len(spans) > 1 else 0
+
+
+def as_rules_see(settings: Settings, score: Score, after_crop: bool) -> tuple[Score, str]:
+    """The score that bounds are compared with, and a sentence on any change."""
+    model = settings.risk_model(after_crop)
+    return _with_disagreement(score, bool(model and "disagreement" in model.weights))
 
 
 def _with_disagreement(score: Score, is_in_risk: bool = False) -> tuple[Score, str]:

@@ -1,6 +1,8 @@
 """A JSON Lines file that a long job appends to, and resumes from after a kill."""
 
 import json
+import os
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -46,6 +48,23 @@ class Journal:
 
     def append(self, lines: Iterable[Line]) -> None:
         append_to_file(self.path, b"".join(map(_encoded, lines)))
+
+    def drop_torn_end(self) -> None:
+        """What a kill left of a line would spoil the next. No other process may be appending."""
+        if not (self.path.exists() and self.path.stat().st_size):
+            return
+        with writing(self.path), self.path.open("r+b") as file:
+            file.seek(-1, os.SEEK_END)
+            if file.read() == b"\n":
+                return
+            file.seek(0)
+            last = deque(file, maxlen=1)[0]
+            try:
+                json.loads(last)
+            except (ValueError, RecursionError):
+                file.truncate(file.tell() - len(last))
+            else:  # as an editor leaves it
+                file.write(b"\n")
 
     def replace(self, lines: Iterable[Line]) -> None:
         """All or nothing."""

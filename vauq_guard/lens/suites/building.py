@@ -15,7 +15,7 @@ from vauq_guard.lens.suites.questions import may_want_yes_no, wants_yes_no
 from vauq_guard.lens.suites.requests import CONTEXT_KEYS, read_request
 from vauq_guard.lens.suites.rows import Cells, Problems, Row, brief, is_blank
 from vauq_guard.lens.suites.splits import split_by_hash
-from vauq_guard.storage.digest import digest
+from vauq_guard.pipeline.rows import context_hash
 from vauq_guard.structured_output.output_format import OutputFormat
 from vauq_guard.types import Request
 
@@ -27,7 +27,7 @@ def read_item(
 ) -> Item:
     """Its id is empty where the row has none."""
     cells = row.cells
-    question, found, context, context_hash = _asked(cells, pictures)
+    question, found, context, more = _asked(cells, pictures)
     fields = read_field_labels(cells, OutputFormat.of(context) if context else OutputFormat())
     task = values.read_task(cells.get("task")) or values.read_task(task)
     if task in ("VG", "OD") and is_blank(cells.get("boxes")):
@@ -62,7 +62,7 @@ def read_item(
         counterfactual=values.read_flag(cells.get("counterfactual"), "counterfactual"),
         place=row.place,
         context=context,
-        context_hash=context_hash,
+        context_hash=more,
         fields=fields,
     )
 
@@ -89,20 +89,9 @@ def _asked(cells: Cells, pictures: PictureFinder) -> tuple[str, Found, Request |
     turns = (*request.history, *request.tool_turns)
     if not (shown := [*(own for turn in turns for own in turn.images), *request.images]):
         raise InputError("The row has no image.")
-    without_pictures = {"__all__": {"images"}}
-    rest = request.model_dump_json(
-        exclude={
-            "question": True,
-            "images": True,
-            "history": without_pictures,
-            "tool_turns": without_pictures,
-        },
-        exclude_defaults=True,
-    )
-    if rest == "{}" and len(shown) == 1:
-        return request.question, known[shown[0]], None, ""
     hashes = [[known[own].picture for own in part.images] for part in (*turns, request)]
-    return request.question, known[shown[-1]], request, digest([rest, hashes])
+    more = context_hash(request, hashes)
+    return request.question, known[shown[-1]], request if more else None, more
 
 
 def with_ids(items: list[Item], problems: Problems) -> list[Item]:
