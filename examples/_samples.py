@@ -1,6 +1,9 @@
-"""What the examples use when they are given nothing: scikit-image's photos and a drawn receipt."""
+"""What the examples share: scikit-image's photos, a drawn receipt, and the command line."""
 
 import argparse
+import shlex
+import subprocess
+import sysconfig
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
@@ -35,6 +38,14 @@ def receipt() -> Image.Image:
         pen.text((120, 400 + 70 * line), left, "#333", font)
         pen.text((580, 400 + 70 * line), right, "#333", font, anchor="ra")
     return paper
+
+
+def vauq_guard(*arguments: str | Path) -> None:
+    words = list(map(str, arguments))
+    print(f"\n$ vauq-guard {shlex.join(words)}", flush=True)
+    program = Path(sysconfig.get_path("scripts"), "vauq-guard")
+    if status := subprocess.run([program, *words]).returncode:
+        raise SystemExit(status)
 
 
 def picture_and_questions(about: str | None, name: str, *questions: str) -> tuple[Path, list[str]]:

@@ -2,12 +2,9 @@
 
 import argparse
 import csv
-import shlex
-import subprocess
-import sysconfig
 from pathlib import Path
 
-from _samples import SMALL_MODEL, output, photo
+from _samples import SMALL_MODEL, output, photo, vauq_guard
 
 # The bound counts pictures, however many questions each has. A 30% target takes 7 accepted
 # calibrate pictures with no error, and verify wants as many. A real target takes hundreds.
@@ -50,14 +47,6 @@ def sample_suite() -> Path:
                     question = f"Is there {thing} in the image? Answer yes or no."
                     table.writerow([photo(name), question, answer, split])
     return path
-
-
-def vauq_guard(*arguments: str | Path) -> None:
-    words = list(map(str, arguments))
-    print(f"\n$ vauq-guard {shlex.join(words)}", flush=True)
-    program = Path(sysconfig.get_path("scripts"), "vauq-guard")
-    if status := subprocess.run([program, *words]).returncode:
-        raise SystemExit(status)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import json
 import re
 import runpy
 import subprocess
@@ -190,8 +191,16 @@ def test_your_own_notes_are_searched(example, photo, monkeypatch):
 
 
 def test_your_own_receipt_is_read(example, photo, monkeypatch):
-    script(monkeypatch, [{"total": "9.50", "shop": "Deli"}])
-    assert "total = 9.50\n  shop = Deli" in example("receipt_fields", photo)
+    fields = {"merchant": "Deli", "date": "1/1/2026", "total": "9.50"}
+    script(monkeypatch, lambda _: fields)
+    rows = []
+    for number in range(48):
+        noise(number).save(f"{number}.png")
+        split = ("tune", "calibrate", "test")[number % 3]
+        rows.append(json.dumps({"image": f"{number}.png", "fields": fields, "split": split}))
+    Path("receipts.jsonl").write_text("\n".join(rows))
+    shown = example("receipt_fields", photo, "--labelled", "receipts.jsonl")
+    assert "total = 9.50 (at most 20% wrong)" in shown
 
 
 @pytest.mark.parametrize("name", ["pydantic_ai_agent", "openai_agents_sdk"])

@@ -6,7 +6,9 @@ from importlib import import_module
 
 import numpy as np
 import pytest
+from langchain_core.messages import HumanMessage, SystemMessage
 
+from langchain_vauq import ChatVAUQ
 from tests.lens import world
 from vauq_guard import Guard, Policy, Request, Tool, ToolCall
 from vauq_guard.cli import app
@@ -122,6 +124,15 @@ def test_another_kind_of_request_is_uncertified_and_learns_no_system_prompt(poli
     assert "uncertified" in result.reason
     assert "`vauq-guard record`" in result.reason
     assert "SECRET" not in result.model_dump_json()
+
+
+def test_with_structured_output_gets_certified_fields(policy, photo):
+    model = ChatVAUQ(guard=Guard(ScriptedRunner(script), policy), allowed_folders=[photo.parent])
+    asked = HumanMessage(
+        [{"type": "text", "text": "surely"}, {"type": "image", "path": str(photo)}]
+    )
+    reader = model.with_structured_output(SCHEMA, include_result=True)
+    assert reader.invoke([SystemMessage(SYSTEM), asked])["result"].fields["total"].certified
 
 
 def test_the_certificate_says_which_requests_it_covers(folder, command):

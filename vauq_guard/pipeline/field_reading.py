@@ -1,6 +1,5 @@
 """The second look at a field: asking for it alone, on the crops where it looked."""
 
-import difflib
 import functools
 import re
 from collections import defaultdict
@@ -16,7 +15,7 @@ from vauq_guard.images.windows import attention_within, windows_over
 from vauq_guard.json_schema import Schema, dumps
 from vauq_guard.pipeline.state import RequestState
 from vauq_guard.runner.protocol import Attempt, Observation, is_finite
-from vauq_guard.scoring.draft import Draft, Reading, answer_key, is_empty, tokens_within
+from vauq_guard.scoring.draft import Draft, Reading, is_empty, tokens_within
 from vauq_guard.structured_output.fields import Value, field_name, parse, values_in, with_values
 from vauq_guard.structured_output.output_format import Contents, MalformedError, OutputFormat
 from vauq_guard.structured_output.subschemas import subschemas_at
@@ -72,8 +71,7 @@ def readings_of(
         reading = _reading(state, own, observation)
         likelihood = 2 ** -sum(reading.draft.whole.surprisals) if reading.is_usable else 0.0
         by_field[own.value.path].append((own.weight * likelihood, reading))
-    firsts = {own.value.path: own.value.value for own in attempts}
-    return {path: _likeliest(found, firsts[path]) for path, found in by_field.items()}
+    return {path: _likeliest(found) for path, found in by_field.items()}
 
 
 def _places(
@@ -183,7 +181,7 @@ def _as_values(text: str, like: Any) -> list[Any]:
     return [float(number) if "." in number else int(number)] if number else []
 
 
-def _likeliest(found: list[tuple[float, Reading]], first: Any) -> Reading:
+def _likeliest(found: list[tuple[float, Reading]]) -> Reading:
     def key(reading: Reading) -> str:
         return _as_text(reading.value).casefold()
 
@@ -192,15 +190,10 @@ def _likeliest(found: list[tuple[float, Reading]], first: Any) -> Reading:
 
     weight, best = max(found, key=lambda own: (own[1].is_usable, support(own[1]), own[0]))
     rivals = sum(own for own, _ in found) - support(best)
-    before, after = (answer_key(_as_text(own)) for own in (first, best.value))
-    signals = {
-        "rival_readings": rivals - (support(best) - weight),
-        "change": 1 - difflib.SequenceMatcher(None, before, after).ratio(),
-    }
     tokens = [own.draft.observation for _, own in found]
     return replace(
         best,
-        draft=replace(best.draft, signals=signals),
+        draft=replace(best.draft, signals={"rival_readings": rivals - (support(best) - weight)}),
         input_tokens=sum(own.prompt_tokens for own in tokens),
         output_tokens=sum(len(own.plain.entropies) for own in tokens),
     )

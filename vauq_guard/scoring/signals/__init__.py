@@ -33,7 +33,6 @@ SIGNALS: dict[str, Signal] = {
     "denial_support": Signal(premise.denial_support, penalty=2.0),
     "disagreement": Signal(disagreement, rising=True, penalty=2.0),
     "rival_readings": Signal(second_look.rival_readings, rising=True, penalty=2.0),
-    "change": Signal(second_look.change, rising=True, penalty=2.0),
 }
 
 
