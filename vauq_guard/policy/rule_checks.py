@@ -75,7 +75,7 @@ def _unreachable(rules: Sequence[Bounds]) -> Iterator[tuple[int, str]]:
             for f, (low, high) in bounds.items()
             if low is not None and high is not None and low > high
         ]
-        takers = [n for n, earlier in enumerate(rules[:index], 1) if _contains(earlier, bounds)]
+        takers = [n for n, earlier in enumerate(rules[:index], 1) if contains(earlier, bounds)]
         if empty:
             why = f"min_{empty[0]} is above max_{empty[0]}. Swap them."
         elif takers:
@@ -85,7 +85,7 @@ def _unreachable(rules: Sequence[Bounds]) -> Iterator[tuple[int, str]]:
         yield index, f"this rule is unreachable: {why}"
 
 
-def _contains(outer: Bounds, inner: Bounds) -> bool:
+def contains(outer: Bounds, inner: Bounds) -> bool:
     for field, (low, high) in outer.items():
         own_low, own_high = inner.get(field, (None, None))
         if low is not None and (own_low is None or own_low < low):
