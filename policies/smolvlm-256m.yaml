@@ -11,7 +11,7 @@ score: {mask_ratio: 1.0}
 risk:
   bias: -1.5752
   weights: {total_entropy: 0.2247, surprisal: 1.7272, image_information: -0.1422, masked_surprisal: 0.0614}
-# For answers in no group, such as JSON. These rules are uncertified.
+# For answers in no group. These rules are uncertified.
 rules:
   - {max_entropy: 0.5, action: accept}
   - {max_entropy: 2.0, action: reobserve}
@@ -116,6 +116,21 @@ groups:
   # more pictures are unlikely to help.
   text:
     rules:
+      - {action: refuse}
+fields:
+  # For each field of JSON that is not listed. These rules are uncertified.
+  '*':
+    risk:
+      bias: -1.5
+      weights: {total_entropy: 1.0}
+    risk_after_reobserve:
+      bias: -2.25
+      weights: {total_entropy: 0.67, rival_readings: 1.2}
+    rules:
+      - {max_risk: 0.23, action: accept}
+      - {action: reobserve}
+    after_reobserve:
+      - {max_entropy: 0.25, max_risk: 0.25, action: accept}
       - {action: refuse}
 tasks:
   OC: {}

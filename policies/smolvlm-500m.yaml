@@ -11,7 +11,7 @@ score: {mask_ratio: 1.0}
 risk:
   bias: -2.0621
   weights: {total_entropy: 0.2396, surprisal: 2.4402, image_information: 0.1428, masked_surprisal: -0.1014}
-# For answers in no group, such as JSON. These rules are uncertified.
+# For answers in no group. These rules are uncertified.
 rules:
   - {max_entropy: 0.5, action: accept}
   - {max_entropy: 2.0, action: reobserve}
@@ -143,6 +143,21 @@ groups:
       attempts: 1
       deciles: [-1.2717, -1.0174, -0.5971, -0.3526, 0.0228, 0.445, 1.037, 1.4097, 1.9985]
       seal: 0d20a42ca12999ae
+fields:
+  # For each field of JSON that is not listed. These rules are uncertified.
+  '*':
+    risk:
+      bias: -1.5
+      weights: {total_entropy: 1.0}
+    risk_after_reobserve:
+      bias: -2.25
+      weights: {total_entropy: 0.67, rival_readings: 1.2}
+    rules:
+      - {max_risk: 0.23, action: accept}
+      - {action: reobserve}
+    after_reobserve:
+      - {max_entropy: 0.25, max_risk: 0.25, action: accept}
+      - {action: refuse}
 tasks:
   OC: {}
   OE: {}
