@@ -25,7 +25,7 @@ def certified_for(model):
     counts = {"pictures": 50, "accepted": 50, "wrong": 0, "sample": "", "seal": ""}
     own = {"model": model.name, "weights": model.weights, "setup": model.setup}
     found = Certificate(max_error=0.1, confidence=0.9, precisions=("float32",), **own, **counts)
-    seal = config_hash(Policy(**fields), None, None, found)
+    seal = config_hash(Policy(**fields), None, None, None, found)
     return Policy(**fields, certificate=found.model_copy(update={"seal": seal}))
 
 

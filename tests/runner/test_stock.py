@@ -82,7 +82,7 @@ def test_a_model_that_cannot_generate_is_refused_when_the_guard_is_made():
         Guard.from_model(model, processor, always())
 
 
-def test_the_default_policy_given_answers_schemas_and_stop_words(no_families):
+def test_given_answers_schemas_stop_words_presets_and_crops(no_families):
     model, processor = tiny("qwen2.5-vl")
     guard = Guard.from_model(model, processor, always(max_new_tokens=60))
     answer = processor.tokenizer.encode("Two dogs.<|im_end|>", return_tensors="pt")[0]
@@ -95,6 +95,8 @@ def test_the_default_policy_given_answers_schemas_and_stop_words(no_families):
     assert (stopped.answer, stopped.score is None) == (whole[:2].rstrip(), False)
     brief = ALONE.model_copy(update={"max_tokens": 4})
     assert guard.using("lenient").ask(brief).steps[0].score.risk > 0
+    twice = guard.using(always("reobserve", 2, after_reobserve=[{"action": "accept"}])).ask(ALONE)
+    assert (twice.action, twice.steps[1].crop is None) == ("accept", False)
 
 
 def test_the_ceiling_and_sampling_hold(no_families):

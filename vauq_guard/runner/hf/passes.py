@@ -180,10 +180,10 @@ def _attention_maps(
 ) -> tuple[AttentionMap, ...]:
     counts = [len(picture.features[0]) for picture in sequence.pictures]
     weights, masks = attention.split_with_sizes(counts), hidden.split_with_sizes(counts)
-    rows = (
-        None if by_token is None else torch.split(by_token.view(-1, len(attention)), counts, dim=1)
-    )
+    rows: list[NDArray[np.float32] | None] = [None] * len(counts)
+    if by_token is not None:
+        rows = [own.numpy() for own in torch.split(by_token.view(-1, len(attention)), counts, 1)]
     return tuple(
-        AttentionMap(own.cells(), weights[n].numpy(), masks[n].numpy(), rows and rows[n].numpy())
+        AttentionMap(own.cells(), weights[n].numpy(), masks[n].numpy(), rows[n])
         for n, own in enumerate(sequence.pictures)
     )
