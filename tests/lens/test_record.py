@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableLambda
 from tests.commands import lines_of
 from tests.definition import assert_close
 from tests.jobs import use_script, write_questions
-from tests.samples import tiny
+from tests.samples import noise, tiny
 from vauq_guard import Guard, Policy
 from vauq_guard.lens.recording import recorder as record
 from vauq_guard.lens.recording.replay import Recording, Replay
@@ -156,3 +156,36 @@ def test_resuming_keeps_a_judges_grades_and_asks_nothing_twice(command, tmp_path
     suite.write_text(suite.read_text().replace('"cat"', '"horse"', 1))
     assert (command(*job).status, right()) == (0, 30)  # one that the judge has not seen
     assert (command("grade", "trace").status, right()) == (0, 0)
+
+
+def test_only_rows_that_changed_are_recorded_again(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    use_script(monkeypatch.setattr)
+    job = ("record", write_questions(), "-o", "trace", "--second-look", "none")
+    suite, observe, observed = tmp_path / "questions.jsonl", record.observe, []
+    assert command(*job).status == 0
+    monkeypatch.setattr(
+        record,
+        "observe",
+        lambda r, p, items, *a: observed.extend(items) or observe(r, p, items, *a),
+    )
+
+    def again(rows, said=""):
+        suite.write_text("\n".join(map(json.dumps, rows)))
+        assert (done := command(*job)).status == 0
+        assert said in done.err
+        assert sorted(e.id for e in Trace.open(tmp_path / "trace").entries()) == sorted(
+            str(row["id"]) for row in rows
+        )
+        return [item.question for item in observed]
+
+    rows = [row | {"id": f"row {number}"} for number, row in enumerate(lines_of(suite))]
+    assert again(rows) == []
+    mended = rows[0] | {"question": rows[0]["question"].replace("?", " now?")}
+    assert again([*rows[:1:-1], mended], "changed or deleted: 2") == [mended["question"]]
+    assert again(rows) == [mended["question"]]
+
+    noise(seed=99, size=(9, 9)).save("other.png")
+    suite.write_text(json.dumps(rows[0] | {"image": "other.png"}))
+    before, done = (tmp_path / "trace").read_bytes(), command(*job)
+    assert (done.status, (tmp_path / "trace").read_bytes()) == (2, before)

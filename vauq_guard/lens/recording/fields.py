@@ -25,17 +25,17 @@ def field_of(entry: Entry) -> str | None:
     """Under which of a policy's `fields` it is certified. None for an answer in words."""
     if isinstance(entry, FieldEntry):
         return shared_path(entry.path)
-    return None if entry.output_format.allows_text and _values(entry) == () else WHOLE
+    return None if entry.output_format.allows_text and values_of(entry) == () else WHOLE
 
 
 def is_malformed(entry: Entry) -> bool:
-    return _values(entry) is None
+    return values_of(entry) is None
 
 
 def with_fields(entry: Entry) -> Iterator[Entry]:
     """The entry, and then its labelled fields. An answer that is one bare value is its field."""
     grades = entry.attempts[0].fields if entry.attempts else {}
-    values = {value.path: value for value in _values(entry) or ()} if grades else {}
+    values = {value.path: value for value in values_of(entry) or ()} if grades else {}
     if WHOLE not in grades:
         yield entry
     for path, first_grade in grades.items():
@@ -48,7 +48,7 @@ def with_fields(entry: Entry) -> Iterator[Entry]:
 
 def with_field_grades(entry: Entry, item: Item, judge: Judge | None, *, keep: bool) -> Entry:
     """The whole is right where each of its values is, and no labelled one is missing."""
-    first, values, grades = entry.attempts[0], _values(entry) or (), {}
+    first, values, grades = entry.attempts[0], values_of(entry) or (), {}
     readings = entry.readings and dict(entry.readings)
     for value in values:
         earlier = first.fields.get(value.path) if keep else None
@@ -74,7 +74,7 @@ def is_right_after(entry: Entry, read_again: list[str]) -> bool:
     """Whether the whole is right once these fields have their second readings."""
     grades = {path: own.right for path, own in entry.attempts[0].fields.items()}
     grades |= {path: (entry.readings or {})[path].right for path in read_again}
-    return all(grades.values()) and all(value.path in grades for value in _values(entry) or ())
+    return all(grades.values()) and all(value.path in grades for value in values_of(entry) or ())
 
 
 def _attempts(entry: Entry, value: Value, grade: Grade) -> tuple[RecordedAttempt, ...]:
@@ -84,7 +84,7 @@ def _attempts(entry: Entry, value: Value, grade: Grade) -> tuple[RecordedAttempt
     return first, entry.readings.get(value.path, RecordedAttempt(answer=""))
 
 
-def _values(entry: Entry) -> tuple[Value, ...] | None:
+def values_of(entry: Entry) -> tuple[Value, ...] | None:
     """None where the first answer is not what was asked for."""
     with suppress(MalformedError):
         calls = len(entry.given.calls) if entry.given else None

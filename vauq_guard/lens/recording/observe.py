@@ -4,19 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from vauq_guard.adapters.arguments import AnsweredRequest
 from vauq_guard.errors import GuardError
 from vauq_guard.images.sources import Sources
 from vauq_guard.lens.recording.trace import Entry, Header
 from vauq_guard.lens.suites.items import TIERS, Item
 from vauq_guard.pipeline.loop import run_loop
 from vauq_guard.pipeline.model_calls import ask_model, attempt_for
+from vauq_guard.pipeline.rows import AnsweredRequest, request_hash
 from vauq_guard.pipeline.state import GivenAnswer, RequestState
 from vauq_guard.policy.schema import Policy
 from vauq_guard.policy.settings import Settings
 from vauq_guard.runner.protocol import Mask, Runner, Sampling
 from vauq_guard.scoring.groups import GROUPS
-from vauq_guard.storage.digest import digest
 
 _MIDDLE_LAYERS = (0.3125, 0.78125)
 _LATE_LAYERS = (0.53125, 0.9375)
@@ -34,7 +33,7 @@ def candidate_masks(settings: Settings, own_alone: bool = False) -> tuple[Mask, 
 
 
 def request_digest(item: Item) -> str:
-    return digest([item.picture, item.question, *filter(None, [item.context_hash])])
+    return request_hash(item.picture, item.question, item.context_hash)
 
 
 def named_task(policy: Policy, item: Item) -> str | None:

@@ -1,9 +1,10 @@
 """Running a model over a suite once, into a trace that can be resumed and graded again."""
 
 import os
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from vauq_guard.lens.recording.fields import field_of, is_malformed, with_field_
 from vauq_guard.lens.recording.observe import (
     blank_entry,
     candidate_masks,
+    named_task,
     observe,
     request_digest,
     votes_for,
@@ -22,10 +24,11 @@ from vauq_guard.lens.recording.observe import (
 from vauq_guard.lens.recording.trace import Entry, Header, SuiteSource, Trace
 from vauq_guard.lens.suites import Suite, read_suite
 from vauq_guard.lens.suites.items import Item
-from vauq_guard.policy.certificate import routes_digest
+from vauq_guard.pipeline.capture.folder import Folder
+from vauq_guard.pipeline.trace_format import as_line as as_line
 from vauq_guard.policy.schema import Policy
 from vauq_guard.runner.protocol import ModelIdentity, Runner
-from vauq_guard.storage.journal import Journal, Line
+from vauq_guard.storage.journal import Journal
 
 # A group of this many answers, of which at most this fraction is right, is suspect.
 _SUSPECT_SIZE, _SUSPECT_ACCURACY = 4, 0.1
@@ -34,19 +37,7 @@ _SUSPECT_SIZE, _SUSPECT_ACCURACY = 4, 0.1
 def make_header(
     model: ModelIdentity, policy: Policy, suite: SuiteSource, items: int, own_mask: bool = False
 ) -> Header:
-    return Header(
-        trace=1,
-        model=model,
-        policy=policy,
-        routes=routes_digest(policy),
-        masks={
-            t or "": candidate_masks(policy.settings_for(t), own_mask)
-            for t in (*policy.tasks, None)
-        },
-        suite=suite,
-        items=items,
-        sentences=True,
-    )
+    return Header.of(model, policy, suite, items, lambda own: candidate_masks(own, own_mask))
 
 
 @dataclass(frozen=True)
@@ -68,7 +59,10 @@ class Observer:
         return observe(runner, self.header, items, self.wants_crop, self.votes)
 
     def has_covered(self, entry: Entry, item: Item) -> bool:
-        if not entry.attempts or entry.request != request_digest(item):
+        named = {
+            named_task(self.header.policy, own) for own in (item, replace(item, task=entry.task))
+        }
+        if not entry.attempts or len(named) > 1:
             return False
         cropped = entry.attempts[0].is_scored and any(
             map(self.wants_crop, {entry.routed, entry.group or entry.routed})
@@ -88,7 +82,7 @@ class Recorder:
     ) -> None:
         self._journal, self._header, self._judge = journal, observer.header, judge
         by_id = {item.id: item for item in items}
-        kept = [e for e in self._earlier_entries(by_id) if observer.has_covered(e, by_id[e.id])]
+        kept = self._take_over(observer, items)
         try:
             self._grade(kept, [by_id[entry.id] for entry in kept])
         finally:
@@ -108,25 +102,55 @@ class Recorder:
             for index, item in enumerate(items):
                 entries[index] = graded(entries[index], item, self._header.model, judge, keep=True)
 
-    def _earlier_entries(self, items: dict[str, Item]) -> Iterator[Entry]:
+    def _take_over(self, observer: Observer, items: Sequence[Item]) -> list[Entry]:
+        """Entries are found by their request, so rows may be mended, renamed, moved or deleted."""
         path = self._journal.path
-        if not path.exists() or not path.stat().st_size:
-            return
-        earlier = Trace.open(path)
-        is_same = self._header.model.behaves_like(earlier.header.model)
-        if not is_same or _setup(earlier.header) != _setup(self._header):
+        if Folder.of(path):
+            raise InputError(f"{path} is a capture's own trace. Choose another output.")
+        header, entries = _read(path)
+        if header and not self._header.records_like(header):
             raise InputError(
                 f"{path} was recorded with another model, precision or policy. "
                 "Choose another output, or remove this one."
             )
-        self._header = self._header.model_copy(update={"sentences": earlier.header.sentences})
-        for entry in earlier.entries():
-            if entry.id not in items:
-                raise InputError(
-                    f"{path} holds the item {entry.id!r}, which this suite does not. "
-                    "Choose another output, or remove this one."
-                )
-            yield entry
+        if entries and {own.picture for own in entries}.isdisjoint(own.picture for own in items):
+            raise InputError(
+                f"{path} holds none of this suite's pictures. "
+                "Choose another output, or remove this one."
+            )
+        if header:
+            self._header = self._header.model_copy(update={"sentences": header.sentences})
+        spare = Journal(path.with_name(f"{path.name}.unused"))
+        spare_header, spares = _read(spare.path)
+        if not (spare_header and self._header.records_like(spare_header)):
+            spares = []
+        by_request = {own.request: own for own in (*spares, *entries) if own.attempts}
+        by_row = {(own.id, own.request): own for own in entries}
+        requests, kept = [request_digest(item) for item in items], []
+        for item, request in zip(items, requests, strict=True):
+            entry = by_row.get((item.id, request)) or by_request.get(request)
+            if entry and observer.has_covered(entry, item):
+                kept.append(entry.model_copy(update={"id": item.id}))
+
+        if gone := {own.request for own in entries if own.attempts}.difference(requests):
+            # Their ids and splits may clash, and a row that comes back brings its own.
+            unused = sorted(by_request.keys() - set(requests))
+            lines = (as_line(by_request[own]) | {"id": own, "split": "test"} for own in unused)
+            spare.replace([as_line(self._header), *lines])
+            warnings.warn(
+                f"Answers whose rows were changed or deleted: {len(gone):,}. "
+                f"They are set aside in {spare.path}, in case those rows come back.",
+                stacklevel=2,
+            )
+        places = {entry.id: place for place, entry in enumerate(entries)}
+        return sorted(kept, key=lambda entry: places.get(entry.id, len(places)))
+
+
+def _read(path: Path) -> tuple[Header | None, list[Entry]]:
+    if not path.exists() or not path.stat().st_size:
+        return None, []
+    trace = Trace.open(path)
+    return trace.header, list(trace.entries())
 
 
 def graded(
@@ -230,15 +254,3 @@ def files_of(trace: Trace) -> list[Path]:
 def seen_from(trace: Path, path: Path) -> str:
     """A path that still holds when the trace and its suite move together."""
     return Path(os.path.relpath(path.resolve(), trace.resolve().parent)).as_posix()
-
-
-def as_line(record: Header | Entry) -> Line:
-    return record.model_dump(mode="json", exclude_defaults=isinstance(record, Entry))
-
-
-def _setup(header: Header) -> object:
-    """All that determines the recorded values. Rules do not."""
-    settings = map(header.policy.settings_for, (*header.policy.tasks, None))
-    model, has_states = header.model, bool(header.policy.groups)
-    asked = [(s.prompt, s.look.for_model(model), bool(s.premise), bool(s.claims)) for s in settings]
-    return model.weights, model.precision, header.routes, header.masks, asked, has_states

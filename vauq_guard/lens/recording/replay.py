@@ -38,7 +38,7 @@ class Recording:
         failed = sum(not entry.attempts for entry in entries)
         counts = {
             "are not recorded yet: run `record` again": trace.header.items - len(every),
-            "have no label, and are left out": sum(e.task != EXPLANATION for e in unlabelled),
+            "have no label": sum(e.task != EXPLANATION for e in unlabelled),
             "failed in the model, and count as not accepted": failed,
         }
         notes = [f"{trace.path}: {n} items {text}." for text, n in counts.items() if n > 0]
@@ -131,7 +131,7 @@ class Replay:
             return Outcome(entry, unit, "refuse")
         if isinstance(entry, FieldEntry):
             return self._of_field(entry, unit)
-        state = self._decided(entry)
+        state = self.decided(entry)
         last = state.steps[-1]
         if state.readings is not None:
             right = is_right_after(entry, [path for path, own in last.fields.items() if own.crop])
@@ -147,7 +147,7 @@ class Replay:
         )
 
     def _of_field(self, entry: FieldEntry, unit: Unit) -> Outcome:
-        steps = self._decided(entry.whole).steps
+        steps = self.decided(entry.whole).steps
         if not (verdicts := [step.fields[entry.path] for step in steps if step.fields]):
             return Outcome(entry, unit, "refuse")
         last = verdicts[-1]
@@ -157,7 +157,7 @@ class Replay:
             entry, unit, last.action, scores, certified=last.action == "accept" and is_covered
         )
 
-    def _decided(self, entry: Entry) -> LoopState:
+    def decided(self, entry: Entry) -> LoopState:
         """The fields of one answer come in a row, and share one run of the loop."""
         if self._last and self._last[0] is entry:
             return self._last[1]
@@ -172,6 +172,8 @@ class Replay:
 
         def stored_answer(_: Sequence[LoopState]) -> list[Answered]:
             if state.steps and entry.readings is not None:
+                if any(own.path not in entry.readings for own in state.fields_to_read()):
+                    raise self._mismatch(f"no second look at some fields for {self._name}")
                 return [{path: own.reading(self._mask) for path, own in entry.readings.items()}]
             if len(state.steps) == len(entry.attempts):
                 raise self._mismatch(f"no second look for {self._name}")

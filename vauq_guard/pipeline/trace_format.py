@@ -1,0 +1,320 @@
+"""The lines of a trace: all that a model did, with no picture, question or label in it."""
+
+import base64
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import (
+    Base64Bytes,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    field_serializer,
+    model_validator,
+)
+
+from vauq_guard.pipeline.state import GivenAnswer, RequestState
+from vauq_guard.policy.certificate import routes_digest
+from vauq_guard.policy.request_kind import PLAIN, RequestKind
+from vauq_guard.policy.schema import Policy
+from vauq_guard.policy.settings import Settings
+from vauq_guard.runner.protocol import Mask, ModelIdentity, Observation, TokenScores, is_finite
+from vauq_guard.scoring.draft import Draft, Reading, Sentence, is_empty
+from vauq_guard.scoring.signals import SIGNALS, signal_value
+from vauq_guard.storage.journal import Line
+from vauq_guard.structured_output.output_format import OutputFormat
+from vauq_guard.types import Box, EntropyKind
+
+VERSION = 1
+_DECIMALS = 5
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        serialize_by_alias=True,
+        validate_by_name=True,
+    )
+
+
+class Grade(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    right: bool
+    readable: bool = True
+    judge: str | None = None
+    """The model that gave this grade, where it is model-labelled."""
+    labels: str | None = None
+    """A hash of the labels that the judge was given. Traces of release 0.1 lack it."""
+    hits: tuple[bool, ...] | None = None
+    """For boxes: whether each one in the answer matches a true box of its own."""
+    true_boxes: int | None = None
+
+
+class RecordedAttempt(_Stored):
+    answer: str
+    truncated: bool = False
+    plain: TokenScores | None = None
+    """None where the model's output was not finite."""
+    masked: tuple[TokenScores | None, ...] = ()
+    """One for each of the entry's masks. A second attempt has only those with the crop's layers."""
+    sentences: tuple[tuple[int, int], ...] = ()
+    """The first token of each and the one after its last, where there are several."""
+    crop: Box | None = None
+    premise: float | None = None
+    detail: float | None = None
+    claims: tuple[float | None, ...] = ()
+    """Where they were checked, each sentence's presence."""
+    hidden: tuple[Base64Bytes, ...] = Field((), repr=False)
+    """Each row of the hidden states, in little-endian float16."""
+    signals: dict[str, float] = {}
+    """Of the whole answer, under the first mask."""
+    entropy_kind: EntropyKind = "exact"
+    forced: bool = False
+    token_ends: tuple[int, ...] = ()
+    """With the margins in `plain`, kept only where the answer was given or may have fields."""
+    value: JsonValue = None
+    """Of a field's second reading."""
+    grade: Grade | None = None
+    fields: dict[str, Grade] = {}
+    """By path, for each labelled field."""
+
+    @model_validator(mode="after")
+    def _tokens_agree(self) -> Self:
+        passes = [values for values in (self.plain, *self.masked) if values]
+        if not all(p.entropies for p in passes):
+            raise ValueError("an answer has no tokens")
+        if any(not 0 <= a < b <= len(p.entropies) for a, b in self.sentences for p in passes):
+            raise ValueError("a sentence lies outside the answer's tokens")
+        lists = [self.token_ends, *(own.margins for own in passes)]
+        if any(own and len(own) != len(p.entropies) for own in lists for p in passes[:1]):
+            raise ValueError("its lists of tokens differ in length")
+        if len({len(row) for row in self.hidden}) > 1 or any(len(row) % 2 for row in self.hidden):
+            raise ValueError("its hidden states are cut short")
+        return self
+
+    @classmethod
+    def of(cls, draft: Draft, masks: Sequence[Mask], *, in_full: bool = False) -> Self:
+        found, in_full = draft.observation, in_full or draft.forced
+        if not is_finite(found):
+            return cls(answer=found.answer, truncated=found.truncated, crop=draft.crop)
+        run = [mask for mask in masks if not draft.crop or mask.layers == masks[0].layers]
+        by_mask = dict(zip(run, map(_rounded, found.masked), strict=False))
+        sentences = [(own.tokens.start, own.tokens.stop) for own in draft.sentences]
+        claims = tuple(own.presence for own in draft.sentences)
+        states = () if found.hidden_states is None else found.hidden_states
+        signals = {name: signal_value(name, draft.whole) for name in SIGNALS}
+        return cls(
+            answer=found.answer,
+            truncated=found.truncated,
+            plain=_rounded(found.plain, margins=in_full),
+            masked=tuple(map(by_mask.get, masks)),
+            sentences=tuple(sentences) if len(sentences) > 1 else (),
+            crop=draft.crop,
+            premise=None if draft.premise is None else round(draft.premise, _DECIMALS + 2),
+            detail=draft.detail,
+            claims=claims if any(own is not None for own in claims) else (),
+            hidden=tuple(base64.b64encode(row.astype("<f2").tobytes()) for row in states),
+            signals={
+                name: round(value, _DECIMALS)
+                for name, value in signals.items()
+                if value is not None and math.isfinite(value)
+            },
+            entropy_kind=found.entropy_kind,
+            forced=draft.forced,
+            token_ends=found.token_ends if in_full else (),
+        )
+
+    @classmethod
+    def of_reading(cls, reading: Reading, masks: Sequence[Mask]) -> Self:
+        if not reading.is_usable:
+            return cls(answer=reading.draft.observation.answer, crop=reading.draft.crop)
+        return cls.of(reading.draft, masks).model_copy(update={"value": reading.value})
+
+    def reading(self, mask: int) -> Reading:
+        return Reading(self.draft(mask), self.is_scored, self.value)
+
+    def part(self, start: int, end: int) -> "RecordedAttempt":
+        """One value of a JSON answer, under every mask."""
+        if not self.plain:
+            return RecordedAttempt(answer=self.answer[start:end])
+        parts = [self.draft(mask).part(start, end).observation for mask in range(len(self.masked))]
+        return RecordedAttempt(
+            answer=parts[0].answer,
+            truncated=self.truncated,
+            plain=parts[0].plain,
+            masked=tuple(own.masked[0] if own.masked else None for own in parts),
+            entropy_kind=self.entropy_kind,
+            forced=True,
+            token_ends=parts[0].token_ends,
+        )
+
+    @property
+    def right(self) -> bool:
+        return bool(self.grade and self.grade.right)
+
+    @property
+    def is_scored(self) -> bool:
+        return self.plain is not None and (self.forced or not is_empty(self.answer))
+
+    def draft(self, mask: int = 0) -> Draft:
+        """As the loop had it, under one of the entry's masks. Sentences keep only their tokens."""
+        plain = self.plain or TokenScores((math.nan,), (math.nan,))
+        masked = tuple(filter(None, self.masked[mask : mask + 1]))
+        spans = self.sentences or [(0, len(plain.entropies))]
+        states = (
+            np.stack([np.frombuffer(row, "<f2") for row in self.hidden]) if self.hidden else None
+        )
+        found = Observation(self.answer, self.truncated, plain, masked, hidden_states=states)
+        return Draft(
+            replace(found, entropy_kind=self.entropy_kind, token_ends=self.token_ends),
+            tuple(
+                Sentence(0, len(self.answer), range(*span), presence)
+                for span, presence in zip(spans, self.claims or [None] * len(spans), strict=False)
+            ),
+            premise=self.premise,
+            detail=self.detail,
+            crop=self.crop,
+            signals=self.signals,
+            forced=self.forced,
+        )
+
+
+def _rounded(found: TokenScores, *, margins: bool = False) -> TokenScores:
+    return TokenScores(
+        tuple(round(value, _DECIMALS) for value in found.entropies),
+        tuple(round(min(value, 1e4), _DECIMALS) for value in found.surprisals),
+        tuple(round(max(-1e4, min(own, 1e4)), _DECIMALS) for own in found.margins if margins),
+    )
+
+
+class Entry(_Stored):
+    id: str
+    request: str
+    """A hash of the pictures, the question, and any more that the request has."""
+    picture: str
+    split: Literal["tune", "calibrate", "test"]
+    task: str | None = None
+    """The suite's label."""
+    routed: str | None = None
+    """The task that the policy's `match` lists gave."""
+    group: str | None = None
+    """The kind of the first answer, as it was told while recording."""
+    scene: str | None = None
+    language: str | None = None
+    counterfactual: bool | None = None
+    grid: tuple[int, int] | None = None
+    """The columns and rows of image tokens, by which some families measure their boxes."""
+    attempts: tuple[RecordedAttempt, ...] = Field((), alias="looks")
+    kind: RequestKind = PLAIN
+    output_format: OutputFormat = OutputFormat()
+    given: GivenAnswer | None = None
+    readings: dict[str, RecordedAttempt] | None = None
+    """By path, where the second attempt read fields again."""
+    samples: tuple[str, ...] = ()
+    vote: Grade | None = None
+    error: str | None = None
+
+    @classmethod
+    def fields_from(cls, state: RequestState) -> dict[str, Any]:
+        """All that a finished request gives its entry."""
+        form, readings = state.output_format, state.readings
+        in_full = form != OutputFormat()
+        return {
+            "routed": state.task,
+            "group": state.assessment and state.assessment.group,
+            "attempts": tuple(
+                RecordedAttempt.of(d, state.masks, in_full=in_full) for d in state.drafts
+            ),
+            "kind": state.kind,
+            "output_format": form,
+            "given": state.given,
+            "readings": readings
+            and {p: RecordedAttempt.of_reading(r, state.masks) for p, r in readings.items()},
+        }
+
+    @property
+    def first_is_right(self) -> bool:
+        return bool(self.attempts) and self.attempts[0].right
+
+
+class SuiteSource(_Stored):
+    """How to read the suite again. Paths are relative to the trace."""
+
+    path: str
+    images: str | None = None
+    fields: dict[str, str] = {}
+    task: str | None = None
+    encoding: str | None = None
+    every_row: dict[str, Any] = {}
+    """The question, system prompt and schema that the command line set."""
+
+
+def own_mask(settings: Settings) -> tuple[Mask, ...]:
+    return (Mask(settings.score.mask_ratio, settings.score.layers),)
+
+
+class Header(_Stored):
+    """A trace's first line."""
+
+    trace: Literal[1]
+    """The format's version."""
+    model: ModelIdentity
+    policy: Policy
+    """The policy that was recorded with. It fixes the routing, the prompts and the resolution."""
+    routes: str
+    """A hash of its `match` lists."""
+    masks: dict[str, tuple[Mask, ...]]
+    """The masks of each task. Questions that match no task are under the empty name."""
+    suite: SuiteSource
+    items: int
+    sentences: bool = False
+    """Whether the attempts say where their sentences lie. The earliest traces do not."""
+
+    @field_serializer("policy")
+    def _as_written(self, policy: Policy) -> dict[str, object]:
+        return policy.model_dump(mode="json", exclude_unset=True)
+
+    @classmethod
+    def of(
+        cls,
+        model: ModelIdentity,
+        policy: Policy,
+        suite: SuiteSource,
+        items: int = 0,
+        masks: Callable[[Settings], tuple[Mask, ...]] = own_mask,
+    ) -> Self:
+        return cls(
+            trace=1,
+            model=model,
+            policy=policy,
+            routes=routes_digest(policy),
+            masks={task or "": masks(policy.settings_for(task)) for task in (*policy.tasks, None)},
+            suite=suite,
+            items=items,
+            sentences=True,
+        )
+
+    def records_like(self, earlier: "Header") -> bool:
+        """Whether entries made under both may stand in one trace."""
+        return self.model.behaves_like(earlier.model) and self._setup() == earlier._setup()
+
+    def _setup(self) -> object:
+        """All that determines the recorded values. Rules do not."""
+        settings, model = map(self.policy.settings_for, (*self.policy.tasks, None)), self.model
+        asked = [
+            (own.prompt, own.look.for_model(model), bool(own.premise), bool(own.claims))
+            for own in settings
+        ]
+        has_states = bool(self.policy.groups)
+        return model.weights, model.precision, self.routes, self.masks, asked, has_states
+
+
+def as_line(record: Header | Entry) -> Line:
+    return record.model_dump(mode="json", exclude_defaults=isinstance(record, Entry))
