@@ -1,6 +1,7 @@
 """Prometheus metrics. A label's values come from the code or the policy, never from a client."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
@@ -17,6 +18,11 @@ _DRIFT = {
     "limit": "The distance that chance exceeds under 1% of the time.",
     "drifted": "1 where the distance is over the limit: the certificate may no longer apply.",
 }
+_AUDIT = {
+    "labels": ("vauq_audit_labels", "Certified answers that an audit has labelled."),
+    "wrong": ("vauq_audit_wrong", "Those of them that were wrong."),
+    "broken": ("vauq_certificate_broken", "1 where the audit has shown an error above the bound."),
+}
 
 
 class Metrics(Collector):
@@ -24,8 +30,9 @@ class Metrics(Collector):
         self,
         gauges: dict[str, tuple[str, Callable[[], float]]],
         drift: Callable[[], dict[str | None, Distance]],
+        audit: Callable[[], list[dict[str, Any]]] = list,
     ) -> None:
-        self._drift = drift
+        self._drift, self._audit = drift, audit
         own = self.registry = CollectorRegistry()  # so that two apps can share a process
         own.register(self)
         ProcessCollector(registry=own)
@@ -70,4 +77,10 @@ class Metrics(Collector):
             family = GaugeMetricFamily(name, meaning, labels=["task"])
             for task, distance in distances.items():
                 family.add_metric([task or ""], float(getattr(distance, field)))
+            yield family
+        audited = self._audit()
+        for field, (name, meaning) in _AUDIT.items():
+            family = GaugeMetricFamily(name, meaning, labels=["task"])
+            for own in audited:
+                family.add_metric([own["name"]], float(own[field]))
             yield family

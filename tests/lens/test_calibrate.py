@@ -13,6 +13,7 @@ from vauq_guard import Guard, Policy, Request
 from vauq_guard.lens import binomial
 from vauq_guard.lens.calibration import learn_then_test as ltt
 from vauq_guard.lens.calibration.candidates import ThresholdGrid
+from vauq_guard.lens.calibration.ledger import Attempt
 from vauq_guard.lens.graders.grades import Grade
 from vauq_guard.lens.recording.replay import Recording, Replay, one_per_picture
 from vauq_guard.lens.recording.trace import Trace
@@ -151,8 +152,21 @@ def test_a_target_out_of_reach_accepts_nothing_and_says_what_would_do(calibrate)
     assert policy.tasks["OC"].certificate is None
     assert [rule.action for rule in policy.settings_for("OC").rules] == ["refuse"]
     assert "more calibrate pictures" in out or "unlikely to help" in out
-    least = out.partition("could have been certified is ")[2].partition(".")[0]
-    assert calibrate(ENTRIES, "--max-error", f"OC={least}")[0].tasks["OC"].certificate
+    assert "no confidence was spent" in out
+    least = out.partition("in reach is about ")[2].partition(".")[0]
+    assert calibrate(ENTRIES, "--max-error", f"OC={least}")[0].tasks["OC"].certificate.attempts == 1
+
+
+def test_after_a_failed_test_the_advice_holds_for_the_next_attempt(calibrate):
+    harder = [
+        regraded(e, False) if int(e.request, 16) % 5 == 0 and e.split == "calibrate" else e
+        for e in ENTRIES
+    ]
+    least = calibrate(harder, "--max-error", "OC=0.15")[1].partition("can still be certified is ")[
+        2
+    ]
+    policy, _ = calibrate(harder, "--max-error", f"OC={least.partition('.')[0]}")
+    assert policy.tasks["OC"].certificate.attempts == 2
 
 
 def test_too_few_pictures_are_told_how_many_more(calibrate):
@@ -161,7 +175,7 @@ def test_too_few_pictures_are_told_how_many_more(calibrate):
     assert policy.tasks["OE"].certificate is None  # 270 right answers, but on 9 pictures
     assert "10% needs about 20 more calibrate pictures" in out
     _, out = calibrate([regraded(entry, False) for entry in entries], "--max-error", 0.1)
-    assert "10% needs at least 13 more calibrate pictures" in out
+    assert "10% needs at least 15 more calibrate pictures" in out
 
 
 def test_answers_that_the_guard_would_refuse_are_not_counted_as_accepted(calibrate):
@@ -193,21 +207,63 @@ def test_a_second_attempt_on_the_same_pictures_is_said(calibrate):
     assert second.tasks["OE"].certificate.attempts == 2
 
 
+def test_one_more_picture_is_another_attempt_and_a_final_one_is_the_last(
+    calibrate, command, tmp_path
+):
+    held = next(entry.picture for entry in ENTRIES if entry.split == "calibrate")
+    fewer, target = [entry for entry in ENTRIES if entry.picture != held], "--max-error=OC=0.2"
+    assert calibrate(fewer, target)[0].tasks["OC"].certificate.attempts == 1
+    policy, out = calibrate(ENTRIES, target)
+    second = policy.tasks["OC"].certificate
+    assert (second.attempts, second.confidence, "tested at 99.25%" in out) == (2, 0.9, True)
+    assert binomtest(second.wrong, second.accepted, 0.2, "less").pvalue <= 0.0075
+    final, out = calibrate(ENTRIES, target, "--final")
+    assert ("tested at 98.50%" in out, calibrate(ENTRIES, target)[0]) == (True, final)
+    done = command(
+        "calibrate", tmp_path / "trace.jsonl", "--max-error=OC=0.3", "-o", tmp_path / "p"
+    )
+    assert (done.status, "--final" in done.err) == (2, True)
+
+
+def test_a_user_who_tops_up_until_a_pass_keeps_the_confidence():
+    for last in (1, 2, 30):
+        levels = [Attempt(n, final=n == last).confidence(0.9) for n in range(1, last + 1)]
+        assert sum(1 - level for level in levels) == pytest.approx(0.1)
+    assert guarantee.topping_up(100, 5) <= 10 < guarantee.topping_up(100, 5, shared=False)
+
+
+@pytest.mark.parametrize("grade", [None, Grade(right=True, judge="a model")])
+def test_hard_cases_with_no_label_or_a_models_label_count_as_wrong(calibrate, grade):
+    def dodged(entry):
+        looks = [k if k.right else k.model_copy(update={"grade": grade}) for k in entry.attempts]
+        return entry.model_copy(update={"attempts": tuple(looks)})
+
+    honest = list(simulated_entries(0, 400, ["OE"], difficulty=-2))
+    entries = [dodged(entry) if entry.split == "calibrate" else entry for entry in honest]
+    policy, out = calibrate(entries, "--max-error=0.25")
+    assert policy == calibrate(honest, "--max-error=0.25", name="honest")[0]
+    assert policy.tasks["OE"].certificate.wrong > 0
+    assert "count as wrong" in out
+
+
 @pytest.mark.parametrize(
     ("sample", "covered"),
     [
-        (ENTRIES[:90], True),
-        (ENTRIES[:30], False),
-        ([regraded(e, False) for e in ENTRIES[:90]], False),
+        (ENTRIES, True),
+        ([entry for entry in ENTRIES if entry.split != "calibrate"], False),
+        ([regraded(e, False) if int(e.request, 16) % 12 == 0 else e for e in ENTRIES], False),
     ],
-    ids=["alike", "too few", "unlike"],
+    ids=["the same error", "no calibrate picture", "over 90% alike, with more error"],
 )
-def test_another_precision_is_covered_where_it_decides_alike(calibrate, tmp_path, sample, covered):
+def test_another_dtype_is_covered_where_its_own_error_is_proved(
+    calibrate, tmp_path, sample, covered
+):
     other = write_trace(
         tmp_path / "half.jsonl", sample, dataclasses.replace(MODEL, precision="bfloat16")
     )
-    policy, _ = calibrate(ENTRIES, "--max-error", 0.15, "--other-precision", other)
-    assert policy.tasks["OE"].certificate.precisions == ("float32", "bfloat16")[: 1 + covered]
+    policy, out = calibrate(ENTRIES, "--max-error", "OC=0.15", "--other-precision", other)
+    assert policy.tasks["OC"].certificate.precisions == ("float32", "bfloat16")[: 1 + covered]
+    assert ("does not cover" in out) != covered
 
 
 def test_questions_that_match_no_task_can_be_certified(calibrate):
@@ -238,7 +294,7 @@ def test_a_certificate_covers_only_what_was_calibrated(calibrate):
         (ask(policy, system="Be bold."), "system prompt"),
         (ask(policy, history=[{"role": "user", "text": "Hi"}]), "earlier turns"),
         (ask(policy, image=[noise(), noise()]), "one picture"),
-        (ask(policy, image=None), "one picture"),
+        (ask(policy, image=None), "no picture"),
         (ask(policy, question="Is it?", task="OE"), "routing would not give"),
     ]:
         assert (result.action, result.certified, result.max_error) == ("accept", False, None)

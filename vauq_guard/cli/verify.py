@@ -9,6 +9,7 @@ import typer
 
 from vauq_guard.cli.terminal import NOT_PASSED, check_output, note, show, write_file
 from vauq_guard.errors import InputError
+from vauq_guard.pipeline.capture.folder import Folder
 
 if TYPE_CHECKING:
     from vauq_guard.lens.verification.slices import Slice
@@ -37,7 +38,10 @@ def verify(
     report: Annotated[Path | None, typer.Option(metavar="OUT.html")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="OUT.xml")] = None,
 ) -> None:
-    """Test a policy on the test split of traces. The exit status is 1 unless it passes."""
+    """Test a policy on the test split of traces, or by the audit of a capture.
+
+    The exit status is 1 unless it passes.
+    """
     # SciPy is slow to import, and the other commands do without it.
     from vauq_guard.lens.recording.recorder import files_of
     from vauq_guard.lens.recording.trace import Trace
@@ -45,8 +49,12 @@ def verify(
     from vauq_guard.lens.verification import verify as acceptance
     from vauq_guard.lens.verification.junit import as_junit
 
+    if report and any(map(Folder.of, traces)):
+        raise InputError("--report needs a label for every answer, which a capture lacks.")
     for path in filter(None, (report, junit)):
-        check_output(path, policy, *(own for each in traces for own in files_of(Trace.open(each))))
+        for each in traces:
+            folder = Folder.of(each)
+            check_output(path, policy, *(folder.files if folder else files_of(Trace.open(each))))
     if report and junit and report.resolve() == junit.resolve():
         raise InputError(f"--report and --junit both name {report}. Give each its own file.")
     verdicts = acceptance.verify(traces, policy, max_error or (), min_coverage or (), confidence)

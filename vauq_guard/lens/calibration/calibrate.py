@@ -1,42 +1,25 @@
 """From a trace and error targets to a policy with certificates."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
-from vauq_guard.errors import GuardError, InputError
+from vauq_guard.errors import InputError
 from vauq_guard.lens.calibration.assessed import Assessed
-from vauq_guard.lens.calibration.dtypes import check_dtype
+from vauq_guard.lens.calibration.dtypes import DtypeCheck, check_dtype
+from vauq_guard.lens.calibration.evidence import as_evidence
 from vauq_guard.lens.calibration.ledger import Ledger
+from vauq_guard.lens.calibration.new_policy import Calibration, NewPolicy, not_as_tested
 from vauq_guard.lens.calibration.probe_fit import fit_probe, has_own_words
-from vauq_guard.lens.calibration.risks import RISK_FIELDS, pooled_risk
 from vauq_guard.lens.calibration.thresholds import Finding, find_thresholds
 from vauq_guard.lens.calibration.whole_answer import prove_whole
 from vauq_guard.lens.recording.fields import FieldEntry, field_of
 from vauq_guard.lens.recording.replay import Recording, Replay
 from vauq_guard.lens.recording.trace import Trace
 from vauq_guard.lens.targets import Fractions
-from vauq_guard.lens.units import Unit, units_of
-from vauq_guard.policy.certificate import certificate_owner, config_hash
-from vauq_guard.policy.probe_file import encode_probe
-from vauq_guard.policy.request_kind import PLAIN
+from vauq_guard.lens.units import Unit
+from vauq_guard.policy.certificate import certificate_owner
 from vauq_guard.policy.schema import Policy
-from vauq_guard.policy.settings import Certificate
 from vauq_guard.scoring.groups import GROUPS
-
-_Fields = dict[str, Any]
-_CALIBRATED = ("rules", "after_reobserve", "when_unfamiliar", *RISK_FIELDS)
-
-
-@dataclass(frozen=True)
-class Calibration:
-    policy: Policy
-    probe: bytes | None
-    """The content of the file that the policy names."""
-    findings: list[Finding]
-    notes: list[str]
 
 
 def calibrate(
@@ -46,8 +29,10 @@ def calibrate(
     ledger: Ledger,
     probe_name: str,
     other_dtypes: Sequence[Recording] = (),
+    dtype_check: DtypeCheck = check_dtype,
 ) -> Calibration:
     """Tasks and groups with no question or no target keep their rules, and get no certificate."""
+    recording = as_evidence(recording)
     header, notes = recording.trace.header, list(recording.notes)
     probe, assessed = fit_probe(recording)
     apart = _tasks_apart(recording, targets)
@@ -64,47 +49,28 @@ def calibrate(
             f"No question in {recording.trace.path} is routed to a task with a target."
         )
 
-    fields, content = _with_findings(header.policy, findings, in_words, apart), None
-    if probe:
-        content, sha256 = encode_probe(probe)
-        fields["probe"] = {"file": probe_name, "sha256": sha256, "weights": header.model.weights}
-    uncertified = Policy(**fields)
+    changed = {finding.unit: finding.fields for finding in findings}
+    new = NewPolicy(header, changed, apart, probe, probe_name, in_words)
     for unit, own in wholes.items():
         parts = [each for each in findings if each.unit.field and each.unit.task == unit.task]
         if parts and unit not in by_unit and (wanted := targets.choices_for(unit)):
-            trace = recording.trace
-            findings.append(
-                prove_whole(trace, uncertified, unit, own, parts, max(wanted), confidence)
+            whole = prove_whole(
+                recording.trace, new.uncertified, unit, own, parts, max(wanted), confidence, ledger
             )
-    proved = [finding.unit for finding in findings if finding.proof]
-    dtypes = [header.model.precision]
+            findings.append(whole)
+    proved = [finding for finding in findings if finding.proof]
+    dtypes = defaultdict[Unit, list[str]](list)
     for other in other_dtypes:
-        alike, remark = check_dtype(uncertified, proved, recording, other)
-        dtypes += [other.trace.header.model.precision] * alike
-        notes.append(remark)
-    for finding in findings:
-        if finding.proof:
-            _confirm(recording.trace, uncertified, finding)
-            certificate = _certificate(recording.trace, finding, confidence, dtypes)
-            written = certificate.model_dump(mode="json", exclude_none=True)
-            written.pop("requests")
-            if finding.kinds != (PLAIN,):
-                written["requests"] = [
-                    own.model_dump(exclude_defaults=True) for own in finding.kinds
-                ]
-            written["seal"] = config_hash(uncertified, *finding.unit, certificate)
-            _section(fields, finding.unit)["certificate"] = written
+        covered, remarks = dtype_check(new.uncertified, proved, recording, other)
+        notes += remarks
+        for unit in covered:
+            dtypes[unit].append(other.trace.header.model.precision)
+    for finding in proved:
+        _confirm(recording.trace, new.uncertified, finding)
+        new.certify(finding, confidence, dtypes[finding.unit])
     if not has_own_words(recording):
-        _keep_certificates(header.policy, uncertified, fields, {own.unit for own in findings})
-    return Calibration(Policy(**fields), content, findings, notes)
-
-
-def _keep_certificates(recorded: Policy, new: Policy, fields: _Fields, changed: set[Unit]) -> None:
-    """Calibrating fields or given answers leaves those that still hold for the other answers."""
-    for unit in (unit for unit in units_of(recorded) if unit not in changed):
-        old = unit.settings(recorded).certificate
-        if old and old.seal == config_hash(new, *unit, old):
-            _section(fields, unit)["certificate"] = old.model_dump(mode="json", exclude_unset=True)
+        new.keep_certificates(findings)
+    return new.finish(findings, notes)
 
 
 def _by_field(
@@ -150,76 +116,6 @@ def _by_unit(
     return {unit: found[unit] for unit in order if unit in found}
 
 
-def _with_findings(
-    recorded: Policy, findings: list[Finding], assessed: list[Assessed], apart: set[str]
-) -> _Fields:
-    fields = recorded.model_dump(mode="json", exclude_unset=True)
-    fields.pop("probe", None)
-    for scope in (fields, *fields.get("tasks", {}).values()):
-        for section in (
-            scope,
-            *scope.get("groups", {}).values(),
-            *scope.get("fields", {}).values(),
-        ):
-            section.pop("certificate", None)
-    changed = {finding.unit: finding.fields for finding in findings}
-    grouped = any(unit.group for unit in changed)
-    # A task that stays as it was must not inherit what is new at the top level.
-    for task in (name for name in recorded.tasks if name in apart and Unit(name) not in changed):
-        own = fields["tasks"][task]
-        if Unit(None) in changed:
-            kept = {"score", "rules", "after_reobserve", *RISK_FIELDS}
-            own |= recorded.settings_for(task).model_dump(mode="json", include=kept)
-        elif grouped and "rules" not in own:
-            own.setdefault("groups", copy.deepcopy(fields.get("groups", {})))
-    if grouped and not recorded.risk and (risk := pooled_risk(assessed, recorded)):
-        fields["risk"] = risk  # so that JSON and groups with few labels have one too
-    for unit, new in changed.items():
-        section = _section(fields, unit)
-        for name in _CALIBRATED:
-            section.pop(name, None)
-        # An inherited model is for other thresholds.
-        above = {**fields, **changed.get(Unit(None), {})} if any(unit) else {}
-        if "risk" in new or not (grouped or recorded.groups):
-            section |= dict.fromkeys(name for name in RISK_FIELDS if above.get(name))
-        section |= new
-    return fields
-
-
-def _section(fields: _Fields, unit: Unit) -> _Fields:
-    section: _Fields = fields if unit.task is None else fields["tasks"][unit.task]
-    if unit.is_part:
-        parts = section.setdefault("fields" if unit.field else "groups", {})
-        section = parts.setdefault(unit.field or unit.group, {})
-    return section
-
-
-def _certificate(
-    trace: Trace, finding: Finding, confidence: float, dtypes: list[str]
-) -> Certificate:
-    assert finding.proof
-    model = trace.header.model
-    return Certificate(
-        max_error=finding.target,
-        confidence=confidence,
-        model=model.name,
-        revision=model.revision,
-        weights=model.weights,
-        replies=model.replies,
-        setup=model.setup,
-        precisions=tuple(dict.fromkeys(dtypes)),
-        pictures=len(finding.sample),
-        accepted=finding.proof.accepted,
-        wrong=finding.proof.wrong,
-        sample=finding.sample_hash,
-        attempts=finding.attempts,
-        judge=", ".join(sorted(finding.judges)) or None,
-        requests=finding.kinds,
-        deciles=finding.deciles,
-        seal="",
-    )
-
-
 def _confirm(trace: Trace, policy: Policy, finding: Finding) -> None:
     """The search works on arrays. Its counts must be those of the loop that will run."""
     routed = {entry.routed for entry in finding.sample}
@@ -228,7 +124,4 @@ def _confirm(trace: Trace, policy: Policy, finding: Finding) -> None:
     covered = [own for own in outcomes if own.certified and own.unit == finding.unit]
     counts = len(covered), sum(outcome.wrongly_accepted for outcome in covered)
     if not finding.proof or counts != (finding.proof.accepted, finding.proof.wrong):
-        raise GuardError(
-            f"The rules for {finding.unit.name} do not decide as they were tested, "
-            "so nothing is certified. This is a fault in vauq-guard."
-        )
+        raise not_as_tested(finding.unit)

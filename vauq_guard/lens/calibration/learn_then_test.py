@@ -15,11 +15,14 @@ from scipy.special import bdtr
 
 from vauq_guard.lens.binomial import fewest_accepted, most_errors, proves_at_most
 from vauq_guard.lens.calibration.candidates import Candidate, ThresholdGrid
+from vauq_guard.lens.calibration.ledger import Attempt
 from vauq_guard.lens.calibration.logistic import Floats
 from vauq_guard.lens.calibration.sample import Sample
 
 _LABELS_WORTH_THE_FITTED_CURVE = 1_000
 _IN_REACH = 0.75  # the estimated chance of a certificate, which errs on the hopeful side
+_SAFE = 0.99  # for advice, which must not cost its taker the first attempt
+_WORTH_AN_ATTEMPT = 0.01
 _FEWEST_FOR_A_RATE = 10
 _MOST_PICTURES = 1_000_000
 
@@ -32,6 +35,11 @@ class Plan:
     grid: ThresholdGrid
     start: int
     chance: float
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Then a test would only spend confidence that a later attempt needs."""
+        return self.chance < _WORTH_AN_ATTEMPT
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,7 @@ class Learner:
     def __init__(
         self, tune: Sample, choices: Iterable[Candidate], pictures: int, confidence: float
     ) -> None:
-        self._labels, self._pictures, self._confidence = len(tune.weights), pictures, confidence
+        self._labels, self.pictures, self._confidence = len(tune.weights), pictures, confidence
         # With few labels, a stretch that happens to have no error would look perfect.
         trust = self._labels / (self._labels + _LABELS_WORTH_THE_FITTED_CURVE)
         self._estimates: list[tuple[Candidate, Floats, Floats]] = []
@@ -64,16 +72,17 @@ class Learner:
     def plan(self, targets: Sequence[float]) -> Plan:
         """The plan for the lowest target that is in reach, or else for the highest."""
         for target in sorted(targets):
-            plan = self._plan_for(target)
-            if plan.chance >= _IN_REACH:
+            if (plan := self.plan_for(target, Attempt(1))).chance >= _IN_REACH:
                 break
         return plan
 
-    def _plan_for(self, target: float) -> Plan:
-        allowed = most_errors(self._pictures, target, self._confidence)
+    def plan_for(self, target: float, attempt: Attempt) -> Plan:
+        """It is the same whether or not the attempt is final, so that one may be made so later."""
+        level = Attempt(attempt.number, final=attempt.number == 1).confidence(self._confidence)
+        allowed = most_errors(self.pictures, target, level)
         merits = []
         for candidate, coverage, error in self._estimates:
-            accepted = np.rint(coverage * self._pictures).astype(int)
+            accepted = np.rint(coverage * self.pictures).astype(int)
             passable = allowed[accepted] >= 0
             power = np.where(passable, bdtr(allowed[accepted].clip(min=0), accepted, error), 0)
             # The square root makes a sure, modest coverage worth more than a gamble on a high one.
@@ -105,12 +114,15 @@ def prove(plan: Plan, sample: Sample, confidence: float) -> Proof | None:
 
 
 def least_certifiable(
-    learner: Learner, sample: Sample, above: float, confidence: float
+    learner: Learner, sample: Sample | None, above: float, attempt: Attempt, confidence: float
 ) -> float | None:
-    """The lowest whole percent at which the same procedure gives a certificate."""
+    """The lowest whole percent that this attempt would certify. With no sample, likely would."""
     for percent in range(math.floor(above * 100) + 1, 100):
-        if prove(learner.plan([percent / 100]), sample, confidence):
-            return percent / 100
+        plan = learner.plan_for(percent / 100, attempt)
+        if not plan.is_hopeless and (
+            prove(plan, sample, attempt.confidence(confidence)) if sample else plan.chance >= _SAFE
+        ):
+            return plan.target
     return None
 
 
@@ -120,7 +132,7 @@ def pictures_needed(plan: Plan, sample: Sample, confidence: float) -> int | None
     for accepted, wrong in zip(*counts_on(plan.grid, sample), strict=True):
         if accepted < min(_FEWEST_FOR_A_RATE, size) or (rate := wrong / accepted) >= plan.target:
             continue
-        count = max(accepted + 1, fewest_accepted(plan.target, confidence))
+        count = fewest_accepted(plan.target, confidence)
         while count < _MOST_PICTURES and not proves_at_most(
             round(rate * count), count, plan.target, confidence
         ):

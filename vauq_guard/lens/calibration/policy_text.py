@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 
-from vauq_guard.lens.calibration.calibrate import Calibration
+from vauq_guard.lens.calibration.new_policy import Calibration
 from vauq_guard.lens.calibration.thresholds import Finding
 from vauq_guard.lens.targets import percent
 from vauq_guard.lens.units import Unit

@@ -16,7 +16,7 @@ from vauq_guard.lens.calibration.logistic import solve_logistic
 from vauq_guard.lens.calibration.risk_fit import fit_risk, folds_by_picture
 from vauq_guard.lens.recording.fields import field_of
 from vauq_guard.lens.recording.replay import Recording
-from vauq_guard.lens.recording.trace import Entry
+from vauq_guard.lens.recording.trace import Entry, Header
 from vauq_guard.lens.suites.items import EXPLANATION
 from vauq_guard.policy.schema import probe_for
 from vauq_guard.scoring.groups import Assessment, assess, group_of_given, says_yes
@@ -32,7 +32,7 @@ def fit_probe(recording: Recording) -> tuple[Probe | None, list[Assessed]]:
     """The probe, and every labelled entry as a guard with it would assess that entry."""
     header = recording.trace.header
     if not has_own_words(recording):  # then nothing here bears on the probe
-        return _recorded_probe(recording), [_assessed(own, None) for own in recording.entries]
+        return recorded_probe(header), [assessed_by(own, None) for own in recording.entries]
     tune = [
         Assessed(entry, Assessment("phrase"))
         for entry in (*recording.entries, *recording.unlabelled)
@@ -42,17 +42,19 @@ def fit_probe(recording: Recording) -> tuple[Probe | None, list[Assessed]]:
     for label, head in _HEADS_BY_LABEL.items() if tune else ():
         if fitted := _kind_head(head, tune, np.array([own.entry.task == label for own in tune])):
             tensors |= fitted
-        elif earlier := _recorded_probe(recording):
+        elif earlier := recorded_probe(header):
             tensors |= {k: own for k, own in earlier.tensors.items() if k.startswith(f"{head}.")}
 
-    grouped = [_assessed(own.entry, Probe(tensors)) for own in tune if own.entry.attempts[0].grade]
+    grouped = [
+        assessed_by(own.entry, Probe(tensors)) for own in tune if own.entry.attempts[0].grade
+    ]
     grouped = [own for own in grouped if own.is_certifiable]
     no_head, held_out = _no_head([own for own in grouped if own.assessment.group == "yes_no"])
     is_blank = all(masks[0].ratio == 1 for masks in header.masks.values())
     tensors |= no_head | fit_familiarity(grouped, blank_mask=is_blank)
 
     probe = Probe(tensors) if tensors else None
-    assessed = (_assessed(entry, probe) for entry in recording.entries)
+    assessed = (assessed_by(entry, probe) for entry in recording.entries)
     # The risk must weigh the probe by how it does on answers that it was not fitted on.
     return probe, [
         replace(own, assessment=replace(own.assessment, probe_log_odds=held_out[own.entry.id]))
@@ -67,9 +69,8 @@ def has_own_words(recording: Recording) -> bool:
     return any(not (entry.given or field_of(entry)) for entry in recording.entries)
 
 
-def _recorded_probe(recording: Recording) -> Probe | None:
+def recorded_probe(header: Header) -> Probe | None:
     """Its heads stand in for those that this suite has too few examples of."""
-    header = recording.trace.header
     try:
         return probe_for(header.policy, header.model.weights)
     except PolicyError:
@@ -82,7 +83,7 @@ def _recorded_probe(recording: Recording) -> Probe | None:
         return None
 
 
-def _assessed(entry: Entry, probe: Probe | None) -> Assessed:
+def assessed_by(entry: Entry, probe: Probe | None) -> Assessed:
     if not entry.attempts or field_of(entry):
         return Assessed(entry, Assessment("phrase"))
     found = assess(

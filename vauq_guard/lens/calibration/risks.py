@@ -41,7 +41,8 @@ class Risks:
     ) -> None:
         self.tune = Sample.of(tune, masks, settings)
         """Its risks are held out."""
-        self.sample = self._scaled_sample = Sample.of(sample, masks, settings)
+        self.sample = Sample.of(sample, masks, settings)
+        self._masks, self._settings = masks, settings
         self._fitted: list[RiskModel] = []
         self._scaled: list[RiskModel] = []
         self._scales = [Scale(), Scale()]
@@ -68,8 +69,6 @@ class Risks:
             self._scaled.append(scale.model(fit.model))
             self.tune = _with_risk(self.tune, attempt, held_out)
             self.sample = _with_risk(self.sample, attempt, risks)
-            scaled_risks = _risks(len(sample), fresh, self._scaled[attempt])
-            self._scaled_sample = _with_risk(self._scaled_sample, attempt, scaled_risks)
 
     def fields(self, *, scaled: bool) -> dict[str, Any]:
         """The models as a policy writes them."""
@@ -77,8 +76,16 @@ class Risks:
         written = (model.model_dump(exclude_defaults=True) for model in models)
         return dict(zip(RISK_FIELDS, written, strict=False))
 
-    def as_written(self, grid: ThresholdGrid) -> tuple[ThresholdGrid, Sample]:
-        """A grid and the calibrate split, in the very numbers that the policy will hold."""
+    def sample_as_written(self, questions: Sequence[Assessed]) -> Sample:
+        """With the risks that the policy will give."""
+        sample = Sample.of(questions, self._masks, self._settings)
+        for attempt, model in enumerate(self._scaled):
+            answers = _measured(questions, attempt, self._settings)
+            sample = _with_risk(sample, attempt, _risks(len(questions), answers, model))
+        return sample
+
+    def as_written(self, grid: ThresholdGrid) -> ThresholdGrid:
+        """In the very numbers that the policy will hold."""
         if grid.alpha is None:
             first, second = self._scales
             grid = replace(
@@ -87,7 +94,7 @@ class Risks:
                 reobserve_up_to=float(first.thresholds(np.array(grid.reobserve_up_to))),
                 second=second.thresholds(grid.second),
             )
-        return grid, self._scaled_sample
+        return grid
 
 
 def pooled_risk(questions: Sequence[Assessed], settings: Settings) -> dict[str, Any] | None:

@@ -1,8 +1,7 @@
 """The risk, the thresholds and the proof for one task, group or field."""
 
-import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,9 +10,10 @@ import numpy as np
 from vauq_guard.errors import InputError
 from vauq_guard.lens.binomial import fewest_accepted
 from vauq_guard.lens.calibration import learn_then_test as ltt
+from vauq_guard.lens.calibration.advice import advice, advice_untested
 from vauq_guard.lens.calibration.assessed import Assessed
 from vauq_guard.lens.calibration.candidates import ThresholdGrid, candidates
-from vauq_guard.lens.calibration.ledger import Ledger
+from vauq_guard.lens.calibration.ledger import Attempt, Ledger
 from vauq_guard.lens.calibration.risks import Risks
 from vauq_guard.lens.calibration.sample import Sample
 from vauq_guard.lens.recording.replay import one_per_picture
@@ -37,7 +37,6 @@ class Finding:
     """One question for each calibrate picture."""
     fields: _Fields
     """The new score, risk and rules."""
-    judges: set[str]
     proof: ltt.Proof | None = None
     deciles: tuple[float, ...] | None = None
     attempts: int = 1
@@ -46,10 +45,21 @@ class Finding:
     remarks: list[str] = field(default_factory=list)
     choices: int = 1
     """Among how many outcomes the calibrate split chose."""
+    tried: str = ""
+    """A hash of what was tested."""
+    kinds: tuple[RequestKind, ...] = ()
+    """Left out, those of the sample."""
+    holds_on: Callable[[list[Assessed]], bool] | None = None
+    """Whether the same test certifies the same threshold on another sample."""
 
-    @property
-    def kinds(self) -> tuple[RequestKind, ...]:
-        return tuple(kind for kind, _ in Counter(own.kind for own in self.sample).most_common())
+    def __post_init__(self) -> None:
+        kinds = Counter(own.kind for own in self.sample).most_common()
+        self.kinds = self.kinds or tuple(kind for kind, _ in kinds)
+
+    def spend(self, ledger: Ledger) -> Attempt:
+        attempt = ledger.add(self.unit, self.sample_hash, self.tried)
+        self.attempts, self.repeated = attempt.number, attempt.repeated
+        return attempt
 
     @property
     def sample_hash(self) -> str:
@@ -73,8 +83,7 @@ def find_thresholds(
         unit,
         max(targets),
         [own.entry for own in sample],
-        {"rules": [_fallback(settings)]},
-        judges_of(questions),
+        {"rules": [fallback(settings)]},
     )
     kinds = {own.entry.kind for own in questions}
     if len(kinds) > 1 and (rare := kinds - {*finding.kinds}):
@@ -103,31 +112,41 @@ def find_thresholds(
     choices = candidates(risks.tune, with_crop, any_score=not unit.is_part)
     learner = ltt.Learner(risks.tune, choices, len(sample), confidence)
     plan = learner.plan(targets)
-    grid, tested = risks.as_written(plan.grid)
-    finding.target, finding.choices = plan.target, len(grid.first) - plan.start + 1
-    finding.proof = ltt.prove(replace(plan, grid=grid), tested, confidence)
-    if finding.proof:
-        finding.fields = _as_fields(unit, grid, finding.proof.index, masks, settings)
+    tried = [plan.target, confidence, _as_fields(unit, plan.grid, plan.start, masks, settings)]
+    tried += [risks.fields(scaled=False)] * (plan.grid.alpha is None)
+    finding.target, finding.tried = plan.target, digest([header.model.weights, tried])
+    attempt = ledger.look_up(unit, finding.sample_hash, finding.tried)
+    plan, level = learner.plan_for(plan.target, attempt), attempt.confidence(confidence)
+    if plan.is_hopeless and not attempt.final:
+        finding.fields |= risks.fields(scaled=True)
+        finding.remarks += advice_untested(learner, plan, risks.tune, attempt, confidence)
+        return finding
+
+    finding.spend(ledger)
+    grid = risks.as_written(plan.grid)
+
+    def prove_on(questions: list[Assessed]) -> ltt.Proof | None:
+        return ltt.prove(replace(plan, grid=grid), risks.sample_as_written(questions), level)
+
+    finding.choices = len(grid.first) - plan.start + 1
+    if proof := prove_on(sample):
+        finding.proof, finding.fields = proof, _as_fields(unit, grid, proof.index, masks, settings)
+        finding.holds_on = lambda other: bool((own := prove_on(other)) and own.index >= proof.index)
         if header.policy.groups and not unit.field:
             finding.fields["when_unfamiliar"] = _stricter(
-                plan.grid, finding.proof.index, risks.tune, settings
+                plan.grid, proof.index, risks.tune, settings
             )
         alpha = finding.fields.get("score", {}).get("alpha", settings.score.alpha)
-        finding.deciles = _deciles(finding.sample, grid.mask, alpha)
+        finding.deciles = deciles(finding.sample, grid.mask, alpha)
     else:
-        finding.remarks += _advice(learner, plan, risks.sample, confidence)
-    if not finding.proof or grid.mask == 0:  # they were fitted under the first mask
+        finding.remarks += advice(learner, plan, risks.sample, ledger.next(unit), confidence)
+    if not proof or grid.mask == 0:  # they were fitted under the first mask
         finding.fields |= risks.fields(scaled=True)
-
-    tried = [plan.target, confidence, _as_fields(unit, plan.grid, plan.start, masks, settings)]
-    tried += [risks.fields(scaled=False)] * (grid.alpha is None)
-    finding.attempts, finding.repeated = ledger.add(
-        unit.name if any(unit) else None, finding.sample_hash, digest([header.model.weights, tried])
-    )
-    if finding.attempts > 1:
+    if attempt.number > 1:
         finding.remarks.append(
-            f"These pictures were used to certify more than once ({finding.attempts} different "
-            "attempts). Keeping the best of several weakens the confidence: use fresh pictures."
+            f"This trace was used to certify more than once ({attempt.number} different "
+            f"attempts), so this one was tested at {level:.2%} to keep {percent(confidence)} "
+            "over all."
         )
     return finding
 
@@ -141,11 +160,6 @@ def calibrate_sample(questions: list[Assessed], target: float, confidence: float
     return [held[entry.id] for entry in one_per_picture(usual)]
 
 
-def judges_of(questions: list[Assessed]) -> set[str]:
-    grades = (attempt.grade for own in questions for attempt in own.entry.attempts)
-    return {grade.judge for grade in grades if grade and grade.judge}
-
-
 def _as_fields(
     unit: Unit, grid: ThresholdGrid, index: int, masks: Sequence[Mask], settings: Settings
 ) -> _Fields:
@@ -157,8 +171,8 @@ def _as_fields(
     fields["rules"] = [{bound: first, "action": "accept"}] if np.isfinite(first) else []
     if np.isfinite(second) and grid.reobserve_up_to > first:
         fields["rules"].append({bound: grid.reobserve_up_to, "action": "reobserve"})
-        fields["after_reobserve"] = [{bound: second, "action": "accept"}, _fallback(settings)]
-    fields["rules"].append(_fallback(settings))
+        fields["after_reobserve"] = [{bound: second, "action": "accept"}, fallback(settings)]
+    fields["rules"].append(fallback(settings))
     return fields
 
 
@@ -166,39 +180,22 @@ def _stricter(grid: ThresholdGrid, index: int, tune: Sample, settings: Settings)
     """The surest half of what is accepted. Entropy carries over to other sources best."""
     first, second = (accepted[index] for accepted in grid.accepts(tune))
     if not any(first | second):
-        return [_fallback(settings)]
+        return [fallback(settings)]
     median = np.median([*tune.first.score(0, 0.0)[first], *tune.second.score(0, 0.0)[second]])
-    return [{"max_entropy": round(float(median), 4), "action": "accept"}, _fallback(settings)]
+    return [{"max_entropy": round(float(median), 4), "action": "accept"}, fallback(settings)]
 
 
 def _bound(unit: Unit, grid: ThresholdGrid) -> str:
     return "max_risk" if grid.alpha is None else "max_entropy" if unit.is_part else "max_vauq"
 
 
-def _fallback(settings: Settings) -> _Fields:
+def fallback(settings: Settings) -> _Fields:
     """What is not accepted is escalated where the recorded policy ends that way."""
     return {"action": "escalate" if settings.rules[-1].action == "escalate" else "refuse"}
 
 
-def _deciles(sample: list[Entry], mask: int, alpha: float) -> tuple[float, ...]:
+def deciles(sample: list[Entry], mask: int, alpha: float) -> tuple[float, ...]:
     firsts = (attempt for entry in sample for attempt in entry.attempts[:1] if attempt.is_scored)
     spans = (attempt.draft(mask).whole for attempt in firsts)
     scores = [vauq_score(span.entropy, span.masked_entropy, alpha).vauq for span in spans]
     return tuple(np.quantile(scores, np.arange(1, 10) / 10).round(4).tolist())
-
-
-def _advice(learner: ltt.Learner, plan: ltt.Plan, sample: Sample, confidence: float) -> list[str]:
-    least = ltt.least_certifiable(learner, sample, plan.target, confidence)
-    target, size = percent(plan.target), len(sample.weights)
-    fewest = fewest_accepted(plan.target, confidence)
-    if needed := ltt.pictures_needed(plan, sample, confidence):
-        cure = f"needs about {10 * max(1, math.ceil((needed - size) / 10))} more calibrate pictures"
-    elif size < fewest:
-        cure = f"needs at least {fewest - size} more calibrate pictures, even with no error"
-    else:
-        cure = (
-            f"was met by no threshold on these {size} calibrate pictures, "
-            "so more pictures are unlikely to help"
-        )
-    reach = f"is {percent(least)}" if least else "is above 99%"
-    return [f"The least error that could have been certified {reach}.", f"{target} {cure}."]

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from vauq_guard.lens.binomial import proves_at_most
 from vauq_guard.lens.calibration.assessed import Assessed
 from vauq_guard.lens.calibration.learn_then_test import Proof
-from vauq_guard.lens.calibration.thresholds import Finding, calibrate_sample, judges_of
+from vauq_guard.lens.calibration.ledger import Ledger
+from vauq_guard.lens.calibration.thresholds import Finding, calibrate_sample
 from vauq_guard.lens.recording.replay import Replay
 from vauq_guard.lens.recording.trace import Trace
 from vauq_guard.lens.units import Unit
 from vauq_guard.policy.schema import Policy
+from vauq_guard.storage.digest import digest
 
 
 def prove_whole(
@@ -21,17 +23,22 @@ def prove_whole(
     fields: Sequence[Finding],
     target: float,
     confidence: float,
+    ledger: Ledger,
 ) -> Finding:
     """The fields' thresholds were chosen on these same pictures. So the confidence is shared
     among all the sets of thresholds that could have been chosen."""
     sample = [own.entry for own in calibrate_sample(questions, target, confidence)]
-    finding = Finding(unit, target, sample, {}, judges_of(questions))
+    finding = Finding(unit, target, sample, {})
+    finding.tried = digest([target, confidence, [own.tried for own in fields]])
+    if not any(own.proof for own in fields):
+        return finding
+    level = finding.spend(ledger).confidence(confidence)
     routed = {entry.routed for entry in sample}
     replays = {task: Replay(trace, policy, task, as_if_certified=True) for task in routed}
     accepted = [own for own in (replays[e.routed].outcome(e) for e in sample) if own.accepted]
     wrong = sum(own.wrongly_accepted for own in accepted)
     choices = math.prod(float(own.choices) for own in fields)
-    if proves_at_most(wrong, len(accepted), target, 1 - (1 - confidence) / choices):
+    if proves_at_most(wrong, len(accepted), target, 1 - (1 - level) / choices):
         finding.proof = Proof(0, len(accepted), wrong)
     else:
         finding.remarks.append(

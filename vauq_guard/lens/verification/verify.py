@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Literal
 
 from vauq_guard.lens.binomial import fewest_accepted, proves_above
+from vauq_guard.lens.labelling.audit import Audit
+from vauq_guard.lens.labelling.traffic import Traffic
 from vauq_guard.lens.recording.fields import field_of
 from vauq_guard.lens.recording.replay import Outcome, Recording, Replay, one_per_picture
 from vauq_guard.lens.recording.trace import Entry, Trace
 from vauq_guard.lens.targets import Fractions, check_confidence, percent
 from vauq_guard.lens.units import Unit, units_of
 from vauq_guard.lens.verification.slices import Slice, by_kind_of_request, by_kind_of_text, by_label
+from vauq_guard.pipeline.capture.folder import Folder
 from vauq_guard.policy.certificate import why_uncertified
 from vauq_guard.policy.schema import Policy
 from vauq_guard.policy.settings import WHOLE
@@ -85,7 +88,11 @@ def verify(
         check_confidence(confidence)
     named = None if policy is None else Policy.load(policy)
     verdicts = []
-    for trace in [Trace.open(path) for path in paths]:
+    for path in paths:
+        if folder := Folder.of(path):
+            verdicts.append(_audit(Traffic(folder), named, max_error, min_coverage, confidence))
+            continue
+        trace = Trace.open(path)
         rules = named or trace.header.policy
         fields = (recording := Recording.read(trace)).fields
         targets = Fractions.parse(max_error, "--max-error", rules, fields=fields)
@@ -171,6 +178,64 @@ def _judge(
     if len(sample) < (fewest := fewest_accepted(target, confidence)):
         return "inconclusive", f"{counted}: too few to tell, which takes {fewest}"
     return "pass", f"{counted}, which does not show an error above {percent(target)}"
+
+
+def _audit(
+    traffic: Traffic,
+    policy: Policy | None,
+    max_error: Sequence[str],
+    min_coverage: Sequence[str],
+    confidence: float | None,
+) -> Verdict:
+    """The verdict on a capture. Its test may be read after any label, and as often as one likes."""
+    policy, model = policy or traffic.latest_policy, traffic.trace.header.model
+    targets = Fractions.parse(max_error, "--max-error", policy)
+    floors = Fractions.parse(min_coverage, "--min-coverage", policy, ends=True)
+    verdicts = {}
+    for own in Audit(traffic, policy).audited:
+        unit, floor = own.unit, floors.for_unit(own.unit)
+        target = targets.for_unit(unit) or own.certificate.max_error
+        accepted, wrong = sum(answer.accepted for answer in own.draws), own.verdicts.count("wrong")
+        coverage = accepted / len(own.draws) if own.draws else None
+        told = wrong + own.verdicts.count("right")
+        fewest = fewest_accepted(target, confidence or own.certificate.confidence)
+        why_not = why_uncertified(policy, unit.task, model, unit.group, unit.field)
+        status: Status = "fail"
+        if why_not:
+            reason = f"its certificate does not apply, since {why_not}"
+        elif own.breach(target, confidence):
+            reason = (
+                f"{own.counts}. The certificate is broken: the error was above {percent(target)}"
+            )
+        elif floor and coverage is not None and coverage < floor:
+            reason = f"coverage {coverage:.1%} is under {percent(floor)}"
+        elif told < fewest:
+            status, reason = "inconclusive", f"{own.counts}: too few to tell, which takes {fewest}"
+        else:
+            status = "pass"
+            reason = f"{own.counts}, which does not show an error above {percent(target)}"
+        verdicts[unit] = TaskVerdict(
+            task=unit.name,
+            status=status,
+            reason=reason,
+            certified=not why_not,
+            max_error=target,
+            min_coverage=floor,
+            questions=len(own.draws),
+            accepted=told,
+            wrong=wrong,
+            error=wrong / told if told else None,
+            coverage=coverage,
+            unguarded_error=None,
+            unreadable=0,
+            unfamiliar=0,
+            slices=[],
+        )
+    wanting = any(own.status == "inconclusive" and own.questions for own in verdicts.values())
+    notes = [
+        f"To audit more, run: vauq-guard label {traffic.folder.path} --policy POLICY"
+    ] * wanting
+    return Verdict(Recording(traffic.trace, [], notes, []), policy, verdicts, {})
 
 
 def _is_unreadable(entry: Entry) -> bool:

@@ -1,0 +1,110 @@
+"""Labels out to a spreadsheet and back."""
+
+import csv
+import io
+from pathlib import Path
+
+from vauq_guard.errors import InputError
+from vauq_guard.lens.labelling.answers import Answer
+from vauq_guard.lens.labelling.labels import MAX_TRUE_ANSWER, Label, Verdict
+from vauq_guard.lens.labelling.session import Session
+from vauq_guard.lens.suites.limits import MAX_FILE_BYTES
+from vauq_guard.lens.suites.rows import Problems, brief, checked_file, is_blank, open_text
+from vauq_guard.lens.suites.table_rows import table_rows
+from vauq_guard.lens.suites.values import as_flag
+
+_COLUMNS = ("id", "field", "image", "context", "question", "answer")
+_COLUMNS += ("verdict", "true_answer", "model_labelled")
+_VERDICTS: tuple[Verdict, ...] = ("right", "wrong", "cannot tell")
+_FORMULA_STARTS = ("=", "+", "-", "@", "'")
+
+
+def exported(session: Session) -> tuple[bytes, int]:
+    """The answers that are wanted and then those that have a label, and how many are wanted."""
+    traffic = session.traffic
+    wanted = {own.key: own for own in session.work.wanted()}
+    labelled = {own.key: own for own in session.work.answers if traffic.label_of(own)}
+    session.work.keep_plans(in_any_case=True)
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(_COLUMNS)
+    # By id, since the order of asking tells of the scores.
+    for _, answer in [
+        *sorted(wanted.items()),
+        *(p for p in labelled.items() if p[0] not in wanted),
+    ]:
+        card, label = session.card(answer), traffic.label_of(answer)
+        paths = (traffic.folder.path.absolute() / own for own in session.picture_names(card["id"]))
+        cells = [card["id"], answer.field, "\n".join(map(str, paths))]
+        cells += ["\n".join(map(": ".join, card["turns"])), card["question"], answer.text]
+        cells += [label.verdict, label.true_answer, label.model_labelled] if label else [""] * 3
+        writer.writerow(_as_text(cell or "") for cell in cells)
+    return text.getvalue().encode("utf-8-sig", "replace"), len(wanted)
+
+
+def import_labels(session: Session, path: Path, model: str | None, encoding: str | None) -> int:
+    """All or none. A row with no verdict changes nothing. It returns how many labels changed."""
+    problems = Problems(path)
+    with checked_file(path, MAX_FILE_BYTES), open_text(path, encoding, _ENCODING_ADVICE) as file:
+        try:
+            rows = table_rows(file, path, "verdict", problems)
+        except InputError as error:
+            raise InputError(str(error).partition(" Name the column")[0]) from None
+    known: dict[tuple[str, str], Answer] = {}
+    for own in session.work.answers:
+        known.setdefault((own.entry.id, own.field), own)
+    known |= {(own.entry.id, own.field): own for own in session.work.wanted()}
+    labels: dict[Answer, Label] = {}
+    for row in rows:
+        cells = {
+            k: "" if is_blank(own) else own.strip().removeprefix("'")
+            for k, own in row.cells.items()
+        }
+        with problems.at(row.place):
+            if not (label := _label(cells, model)):
+                continue
+            request, field = cells.get("id", "").casefold(), cells.get("field", "")
+            if (answer := known.get((request, field))) is None:
+                raise InputError(
+                    f"The capture has no answer with the id {brief.repr(request)}"
+                    + f" and the field {brief.repr(field)}" * bool(field)
+                    + ". Import with the options that you exported with."
+                )
+            if labels.setdefault(answer, label) != label:
+                raise InputError("An earlier row gives this answer another label.")
+    problems.raise_any()
+    traffic = session.traffic
+    changes = [
+        (answer, label)
+        for answer, label in labels.items()
+        if label != traffic.label_of(answer)
+        and not (label.model_labelled and traffic.true_label_of(answer))
+    ]
+    session.store(changes)
+    return len(changes)
+
+
+_ENCODING_ADVICE = "Save it as 'CSV UTF-8', or name its encoding, such as --encoding cp1252."
+
+
+def _label(cells: dict[str, str], model: str | None) -> Label | None:
+    written, truth = " ".join(cells.get("verdict", "").casefold().split()), cells.get("true_answer")
+    if not (written or truth):
+        return None
+    flag = as_flag(written) if written else None
+    verdict = next((own for own in _VERDICTS if written in (own, own[0])), None)
+    if not (verdict := verdict or (None if flag is None else _VERDICTS[not flag])):
+        raise InputError(
+            f"The verdict is {brief.repr(written)}. Write right, wrong or cannot tell."
+        )
+    if len(truth or "") > MAX_TRUE_ANSWER:
+        raise InputError(f"A true answer may have at most {MAX_TRUE_ANSWER:,} characters.")
+    by_model = cells.get("model_labelled", "")
+    by_model = "" if by_model and as_flag(by_model) is False else by_model
+    return Label(
+        verdict=verdict, true_answer=truth or None, model_labelled=model or by_model or None
+    )
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a user's text as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell
