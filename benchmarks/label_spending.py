@@ -147,7 +147,7 @@ def _uniformly(trials: Iterable[Trial], is_right: Callable[[Answer], bool]) -> I
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=20)
+    parser.add_argument("--draws", type=int, default=14)
     parser.add_argument("--requests", type=int, default=2000)
     parser.add_argument("--max-error", type=float, default=0.2)
     parser.add_argument("--unnamed", action="store_true", help="Label without --max-error.")
