@@ -68,9 +68,10 @@ def simulate(
     random, entries = np.random.default_rng(seed), []
     for number in random.integers(len(population), size=size):
         name = random.bytes(8).hex()
-        own = {"id": name, "request": name, "picture": name, "split": split_of(name)}
-        entries.append(population[number].model_copy(update=own))
-    targets, graded = Fractions({"": (target,)}), {own.id: own for own in entries}
+        renamed = {"id": name, "request": name, "picture": name, "split": split_of(name)}
+        entries.append(population[number].model_copy(update=renamed))
+    targets = Fractions({"": (target,)})
+    graded: dict[str, Entry] = {own.id: own for own in entries}
 
     def is_right(answer: Answer) -> bool:
         return graded.get(answer.entry.id, answer.entry).attempts[answer.attempt].right

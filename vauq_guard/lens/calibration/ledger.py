@@ -4,6 +4,7 @@ Trying until a test passes is no proof. So each attempt may use only a share of 
 false certificate, and the shares of all that could ever follow add up to one.
 """
 
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,9 +70,12 @@ class Ledger:
         return attempt
 
     def save(self) -> None:
-        """An attempt that cannot be counted must give no certificate, so this may raise."""
         if self._journal and self._changed:
-            self._journal.replace(self._lines)
+            try:
+                self._journal.replace(self._lines)
+            except InputError as error:
+                advice = "This attempt is not counted, so make no other on these pictures."
+                warnings.warn(f"{error} {advice}", stacklevel=2)
 
     def _of(self, unit: Unit) -> list[Line]:
         return [line for line in self._lines if line.get("task") == _name(unit)]
