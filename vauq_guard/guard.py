@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
 from PIL import Image
@@ -34,6 +35,7 @@ from vauq_guard.errors import GuardError, InputError, ModelError
 from vauq_guard.images.budget import check_request_pixels, model_pixels, pixel_count
 from vauq_guard.images.load import Picture
 from vauq_guard.images.sources import Sources
+from vauq_guard.pipeline.capture.capture import Capture
 from vauq_guard.pipeline.escalation import Target, escalate
 from vauq_guard.pipeline.result import result_of
 from vauq_guard.pipeline.state import GivenAnswer, RequestState
@@ -76,9 +78,14 @@ class Guard:
         self._batch_size = min(
             options.get("batch_size") or getattr(runner, "batch_size", 1), max_queue
         )
+        self._capture = None
+        if (folder := options.get("capture")) is not None:
+            rate = options.get("capture_rate", 1.0)
+            most_bytes = options.get("capture_bytes", limits.CAPTURE_BYTES)
+            self._capture = Capture(folder, self._policy, self._model, rate, most_bytes)
         self._worker = Worker(runner, self._batch_size, max_queue)
         # Also runs when the guard is collected, and when Python exits.
-        self._close = weakref.finalize(self, self._worker.close)
+        self._close = weakref.finalize(self, _close, self._worker, self._capture)
         self._owner: Guard | None = None
 
     @classmethod
@@ -151,6 +158,11 @@ class Guard:
     def batch_size(self) -> int:
         """The most requests that run together."""
         return self._batch_size
+
+    @property
+    def capture(self) -> Path | None:
+        """The folder that keeps a sample of its requests."""
+        return self._capture.folder.path if self._capture else None
 
     @property
     def waiting(self) -> int:
@@ -332,6 +344,8 @@ class Guard:
             future.cancel()  # an interrupted caller frees its place
 
     def _conclude(self, state: RequestState, caller: asyncio.Future[None] | None = None) -> Result:
+        if self._capture:
+            self._capture.offer(state, self._policy, self._model)
         escalated = state.steps[-1].action == "escalate"
         return result_of(
             state, self._model.name, escalate(state, self._target, caller) if escalated else None
@@ -373,6 +387,12 @@ class Guard:
                 future.cancel()
         outcomes |= {index: future.result() for index, future in concluding.items()}
         return [outcomes[index] for index in range(len(items))]
+
+
+def _close(worker: Worker, capture: Capture | None) -> None:
+    worker.close()
+    if capture:
+        capture.close()
 
 
 def _explained(state: RequestState, result: Result, drafts: bool) -> tuple[Result, Image.Image]:

@@ -9,9 +9,11 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.presets import suites
+from benchmarks.presets.agreement import by_agreement
 from benchmarks.presets.unlike import unlike_rows
 from vauq_guard import Policy
 from vauq_guard.cli import app
+from vauq_guard.cli.calibrate import calibrate_trace, write_policy
 
 HERE = Path(__file__).parent
 TARGETS = {
@@ -77,9 +79,11 @@ def record_all(data: Path, size: str, scratch: Path) -> None:
 
 def calibrate(size: str, traces: Path, output: Path) -> None:
     name = f"smolvlm-{size}"
-    targets = (f"--max-error={target}" for target in TARGETS[size])
-    other = ("--other-precision", traces / f"{name}-bfloat16.jsonl")
-    run("calibrate", traces / f"{name}.jsonl", *targets, *other, "-o", output / f"{name}.yaml")
+    trace, other = (traces / f"{name}{ending}.jsonl" for ending in ("", "-bfloat16"))
+    policy = output / f"{name}.yaml"
+    # The sample is final, so its one test has the whole confidence.
+    found = calibrate_trace(trace, TARGETS[size], policy, 0.9, [other], True, by_agreement)
+    write_policy(found, policy)
 
 
 def main() -> None:

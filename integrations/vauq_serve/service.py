@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from PIL import Image
 
-from vauq_guard import GuardError, Policy, Request, Result
+from vauq_guard import Guard, GuardError, Policy, Request, Result
 from vauq_serve.admission import Admission
+from vauq_serve.audit import audit_of
 from vauq_serve.drift import Drift
 from vauq_serve.errors import ApiError, log
 from vauq_serve.extras import import_needing
@@ -62,8 +63,12 @@ class Service:
             ),
         }
         self.metrics = Metrics(
-            gauges, lambda: self._running.drift.distances() if self._running else {}
+            gauges, lambda: self._running.drift.distances() if self._running else {}, self._audit
         )
+
+    def _audit(self) -> list[dict[str, Any]]:
+        guard = self._running and self._running.guard
+        return audit_of(guard.capture, guard.policy) if isinstance(guard, Guard) else []
 
     @property
     def state(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast
 
 from vauq_guard.errors import InputError, suggest
 from vauq_guard.pipeline.langchain_reply import LangChainReply
@@ -29,6 +29,10 @@ class GuardOptions(TypedDict, total=False):
     batch_size: int | None
     max_queue: int
     cache_bytes: int
+    capture: str | PathLike[str] | None
+    """A folder for a sample of whole requests, with users' pictures and refused drafts."""
+    capture_rate: float
+    capture_bytes: int
 
 
 def request_from(
@@ -83,13 +87,19 @@ def policy_from(source: Policy | str | PathLike[str]) -> Policy:
 
 
 def check_options(options: GuardOptions) -> None:
-    least = {"batch_size": 1, "max_queue": 1, "cache_bytes": 0}
+    least = {"batch_size": 1, "max_queue": 1, "cache_bytes": 0, "capture_bytes": 1}
     for name, value in options.items():
         if name not in GuardOptions.__annotations__:
             known = [*GuardOptions.__annotations__, "policy"]
             raise InputError(f"Unknown option '{name}'. {suggest(name, known)}")
         if name.startswith("allow_") and not isinstance(value, bool):
             raise InputError(f"{name} must be True or False, not {value!r}.")
+        is_path = isinstance(value, str | PathLike) and str(value).strip()
+        if name == "capture" and not (value is None or is_path):
+            raise InputError(f"capture must be the path of a folder, not {value!r}.")
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        if name == "capture_rate" and not (is_number and 0 <= cast(float, value) <= 1):
+            raise InputError(f"capture_rate must be a fraction from 0 to 1, not {value!r}.")
         automatic = name == "batch_size" and value is None
         if name in least and not automatic and not (type(value) is int and value >= least[name]):
             raise InputError(f"{name} must be a whole number from {least[name]}, not {value!r}.")

@@ -10,6 +10,7 @@ import typer
 from vauq_guard.cli.ask import ask
 from vauq_guard.cli.calibrate import calibrate
 from vauq_guard.cli.check import check
+from vauq_guard.cli.label import label
 from vauq_guard.cli.mcp import mcp
 from vauq_guard.cli.record import grade, record, suite
 from vauq_guard.cli.run import run
@@ -24,7 +25,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # its tracebacks can show drafts
 )
-for command in (ask, run, check, suite, record, grade, calibrate, verify, serve, mcp):
+for command in (ask, run, check, suite, record, grade, label, calibrate, verify, serve, mcp):
     app.command()(command)
 
 

@@ -52,6 +52,16 @@ def serve(
         bool, typer.Option("--show-drafts", help="Show unaccepted drafts on the page.")
     ] = False,
     tracing: Annotated[bool, typer.Option("--tracing", help="Emit OpenTelemetry spans.")] = False,
+    capture: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="Keep requests to label, with pictures and refused drafts."
+        ),
+    ] = None,
+    capture_rate: Annotated[float, typer.Option(min=0, max=1, help="The fraction to keep.")] = 1.0,
+    capture_mib: Annotated[
+        int, typer.Option(min=1, help="The size at which the capture stops.")
+    ] = limits.CAPTURE_BYTES // limits.MIB,
 ) -> None:
     """Serve the guard over OpenAI's chat completions API."""
     import vauq_serve
@@ -74,6 +84,9 @@ def serve(
             allow_private_urls=allow_private_urls,
             batch_size=batch_size,
             max_queue=max_queue,
+            capture=capture,
+            capture_rate=capture_rate,
+            capture_bytes=capture_mib * limits.MIB,
         )
 
     _log_to_the_terminal()
