@@ -56,7 +56,7 @@ test-oldest: $(READY)
 		$(BIN)/pytest --disable-plugin-autoload -m 'not real_model' $(OLDEST_TESTS)
 
 bench: $(READY)
-	for name in speed memory growth guarantee trace_scale load; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in speed memory growth guarantee label_spending trace_scale load; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 gpu: $(READY)
 	$(BIN)/pytest tests/runner/test_devices.py
