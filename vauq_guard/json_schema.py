@@ -32,6 +32,7 @@ _FORMATS = {
     },
     **{f"ipvany{k.lower()}": f"pydantic.IPvAny{k}" for k in ("Address", "Network", "Interface")},
 }
+_ANNOTATIONS = ("title", "description", "default", "examples")
 _BACKTRACKING_SECONDS = 1.0
 _LARGEST_UNROLLED_PATTERN = 200_000
 
@@ -54,6 +55,12 @@ def checked_schema(schema: Schema) -> Schema:
         jsonschema.Draft202012Validator.check_schema(schema, format_checker=patterns)
     except jsonschema.SchemaError as error:
         raise ValueError(f"it is not a JSON Schema: {error.message[:200]}") from None
+    is_open = schema.keys().isdisjoint(jsonschema.Draft202012Validator.VALIDATORS)
+    if is_open and (unknown := [k for k in schema if k[:1] != "$" and k not in _ANNOTATIONS]):
+        raise ValueError(
+            f"{unknown[0]!r} is no keyword of JSON Schema, so any answer would fit. "
+            'Write {"type": "object", "properties": {...}}'
+        )
     return schema
 
 

@@ -10,6 +10,7 @@ from pydantic import (
     AfterValidator,
     AliasChoices,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainValidator,
@@ -91,8 +92,14 @@ def interleaved(
         yield text[start:]
 
 
+def _not_a_class(schema: object) -> object:
+    if isinstance(schema, type):
+        raise ValueError("a schema is a dict. For a Pydantic class, pass its model_json_schema()")
+    return schema
+
+
 _Sources = Annotated[tuple[ImageSource, ...], PlainValidator(_as_sources)]
-_Schema = Annotated[Schema, AfterValidator(checked_schema)]
+_Schema = Annotated[Schema, BeforeValidator(_not_a_class), AfterValidator(checked_schema)]
 _Name = Annotated[StrictStr, Field(pattern=r"^[\w.:/ -]{1,128}$")]
 
 

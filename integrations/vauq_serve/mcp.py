@@ -77,8 +77,11 @@ def _look_tool(
         try:
             request = Request(image=_source(picture, folders), question=question)
             result = await (await _once_loaded(loaded)).aask(request)
-        except (InputError, QueueFullError) as error:  # any other is for the log alone
+        except (InputError, QueueFullError) as error:
             raise ToolError(str(error)) from None
+        except GuardError as error:  # its text is for the operator alone
+            log.error("The model failed. %s", error)
+            raise ToolError("The model failed. The server's log has the cause.") from None
         verdict = Verdict.model_validate(result, from_attributes=True)
         return CallToolResult(
             content=[TextContent(text=text_of(result))], structured_content=verdict.model_dump()

@@ -135,6 +135,13 @@ def test_with_structured_output_gets_certified_fields(policy, photo):
     assert reader.invoke([SystemMessage(SYSTEM), asked])["result"].fields["total"].certified
 
 
+def test_an_answer_with_a_field_that_has_no_certificate_has_none_itself(policy):
+    request = Request(image=world.picture(1), system=SYSTEM, question="", output_schema=SCHEMA)
+    result = Guard(ScriptedRunner([TRUTH | {"tip": 1}]), policy).ask(request)
+    assert (result.action, result.certified) == ("accept", False)
+    assert result.fields["date"].certified
+
+
 def test_the_certificate_says_which_requests_it_covers(folder, command):
     assert SYSTEM in (folder / "policy.yaml").read_text()
     assert "the schema 'date, total, items #" in command("check", folder / "policy.yaml").out

@@ -99,6 +99,9 @@ def test_what_is_set_for_every_row_needs_no_question_and_labels_may_be_columns(r
     row = {"image": "a.png", "fields.ShopName": "Ali", "fields.total": "8.50", "fields.tip": "1"}
     (item,) = read(row, table=True, every_row={"output_schema": SCHEMA})
     assert item.fields == {"shopName": ("Ali",), "total": ("8.50",)}
+    row = {"image": "a.png", "Total": "null", "items[1].price": "2", "fields.items.0.price": "1"}
+    (item,) = read(row, table=True, every_row={"output_schema": SCHEMA})
+    assert item.fields == {"total": (), "items[0].price": ("1",), "items[1].price": ("2",)}
     mapped = {"fields.total": "Sum"}
     (item,) = read({"image": "a.png", "Sum": 3}, fields=mapped, every_row={"output_schema": SCHEMA})
     assert item.fields == {"total": ("3",)}
@@ -147,6 +150,7 @@ def test_the_users_own_columns_pass(read):
         ({"output_schema": None}, "need a schema or tools"),
         ({"output_schema": "receipt.json"}, "'output_schema' must be a list or an object"),
         ({"fields": {"sum": 1}}, "names none of the row's 'fields'"),
+        ({"fields": {"totl": 1, "items": []}}, "no field 'totl'. Did you mean 'total'"),
         ({"fields": None}, "no 'answer' and no 'fields'"),
         ({"history": "hello"}, "'history' must be a list"),
         ({"max_tokens": "many"}, "whole number"),

@@ -69,13 +69,30 @@ def test_no_field_ends_as_reobserve_though_another_is_refused():
 
 
 @pytest.mark.parametrize(
-    "again", ["MARK", "3 or 4", "", Reply("8", 0.3), Reply("8", truncated=True), Reply("8", np.nan)]
+    "again",
+    [
+        "MARK",
+        "3 or 4",
+        "(5.00)",
+        "5.00-",
+        "5k",
+        "1,234",
+        "",
+        Reply("8", 0.3),
+        Reply("8", truncated=True),
+        Reply("8", np.nan),
+    ],
 )
 def test_a_reading_that_is_no_sure_number_is_not_accepted(again):
     result, _ = ask([Reply(FIRST, fields={"total": 0.3}), again])
     assert (result.answer, list(result.accepted_fields)) == (None, ["shop", "date"])
     assert result.fields["total"].action in ("refuse", "escalate")
     assert "MARK" not in result.without_drafts().model_dump_json()
+
+
+@pytest.mark.parametrize("again", ["The shop is Aldi.", "I don't know.", "None."])
+def test_a_remark_is_no_value(again):
+    assert "shop" in ask([Reply(FIRST, fields={"shop": 0.3}), again])[0].withheld_fields
 
 
 def test_a_value_that_is_not_as_printed_is_asked_for_under_its_own_schema():

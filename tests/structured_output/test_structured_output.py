@@ -75,6 +75,18 @@ def test_a_key_that_the_model_made_up_is_in_no_path():
     assert "MARK" not in result.without_drafts().model_dump_json()
 
 
+@pytest.mark.parametrize("as_call", [False, True])
+def test_a_key_that_the_model_added_takes_no_field_from_its_own_rules(as_call):
+    above = "[0].arguments." * as_call
+    refused = {f"{above}total".replace("0", ""): {"rules": [{"action": "refuse"}]}}
+    answer, parts = {"MARK": 1, **PAID}, {"tools": [PAY]} if as_call else {"output_schema": RECEIPT}
+    reply = ToolCall(name="pay", arguments=answer) if as_call else answer
+    result = ask([reply], always(fields=refused), **parts)
+    assert result.action == "refuse"
+    assert list(result.fields)[-3:] == [f"{above}{name}" for name in ("*[0]", "date", "total")]
+    assert "777" not in result.without_drafts().model_dump_json()
+
+
 @pytest.mark.parametrize("image", [True, False])
 @pytest.mark.parametrize(
     "draft",
@@ -195,6 +207,9 @@ def nested(depth):
     [
         ({"output_schema": {"type": "thing"}}, "not a JSON Schema"),
         ({"output_schema": {"$ref": "file:///schema.json"}}, "its own schema"),
+        ({"output_schema": {"date": "string"}}, "no keyword of JSON Schema"),
+        ({"output_schema": {"name": "bill", "schema": RECEIPT}}, "no keyword of JSON Schema"),
+        ({"output_schema": Tool}, "model_json_schema"),
         ({"output_schema": nested(60)}, "nested"),
         ({"output_schema": {"description": "x" * 200_000}}, "characters"),
         ({"tools": [PAY, PAY]}, "same name"),
@@ -232,6 +247,7 @@ def test_each_span_spells_its_value_under_a_path_of_its_own(data, indent, ascii_
     for found in values:
         written = text[found.start : found.end]
         is_quoted = isinstance(found.value, str) and found.value
+        written = written if found.is_declared else f"{{{written}}}"
         assert json.loads(f'"{written}"' if is_quoted else written) == found.value
 
 

@@ -17,6 +17,7 @@ from vauq_guard.errors import InputError
 from vauq_guard.json_schema import Schema, checked_schema
 from vauq_guard.lens.graders import Judge
 from vauq_guard.lens.graders.diagnosis import label_warnings
+from vauq_guard.lens.graders.fields import as_question
 from vauq_guard.lens.recording import recorder as recording
 from vauq_guard.lens.recording.fields import FieldEntry, with_fields
 from vauq_guard.lens.recording.observe import named_task
@@ -212,7 +213,8 @@ def _judge(reference: str | None) -> Judge | None:
 
 
 def _note_labels(items: Suite) -> None:
-    for remark in (*items.notes, *label_warnings(items.items)):
+    fields = (as_question(item, *label) for item in items.items for label in item.fields.items())
+    for remark in (*items.notes, *label_warnings([*items.items, *fields])):
         note(remark)
 
 
@@ -257,4 +259,8 @@ def _kind(entry: Entry) -> str:
         return "failed"
     if (found := entry.attempts[0].grade) is None:
         return "without a label"
+    if entry.attempts[0].fields and found.readable:
+        return (
+            "right in full at first" if found.right else "with a wrong or unlabelled field at first"
+        )
     return "right" if found.right else "wrong" if found.readable else "unreadable"

@@ -10,7 +10,7 @@ from typing import Any
 from vauq_guard.errors import InputError
 from vauq_guard.lens.suites.json_rows import without_repeats
 from vauq_guard.lens.suites.requests import CONTEXT_KEYS, read_request
-from vauq_guard.lens.suites.rows import column_name
+from vauq_guard.lens.suites.rows import column_name, is_blank
 from vauq_guard.lens.suites.unknown_keys import check_keys
 from vauq_guard.types import Request
 
@@ -98,6 +98,8 @@ def _request(fields: dict[str, Any], folder: Path) -> Request:
         raise InputError(
             "It has no 'image'. For a question with no picture, write \"image\": null."
         )
+    if "given" in fields and is_blank(fields["given"]):
+        raise InputError("'given' is empty. To have the local model answer, leave the key out.")
     unasked = {"question": ""} if fields.keys() & {"output_schema", "tools"} else {}
     return read_request(unasked | fields, lambda image: _beside(folder, image))
 

@@ -1,13 +1,13 @@
 """The second look at a field: asking for it alone, on the crops where it looked."""
 
 import functools
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import regex
 from PIL import Image
 
 from vauq_guard.images.load import Picture
@@ -15,7 +15,8 @@ from vauq_guard.images.windows import attention_within, windows_over
 from vauq_guard.json_schema import Schema, dumps
 from vauq_guard.pipeline.state import RequestState
 from vauq_guard.runner.protocol import Attempt, Observation, is_finite
-from vauq_guard.scoring.draft import Draft, Reading, is_empty, tokens_within
+from vauq_guard.scoring.draft import Draft, Reading, answer_key, is_empty, tokens_within
+from vauq_guard.scoring.groups import denies
 from vauq_guard.structured_output.fields import Value, field_name, parse, values_in, with_values
 from vauq_guard.structured_output.output_format import Contents, MalformedError, OutputFormat
 from vauq_guard.structured_output.subschemas import subschemas_at
@@ -24,7 +25,9 @@ from vauq_guard.types import Box
 _BRIEF = "Give a very brief answer."
 _SPARE_TOKENS = 16
 _MOST_WINDOWS = 16
-_NUMBER = re.compile(r"[^\d-]*(-?(?:\d{1,3}(?:,\d{3})+(?=\.)|\d+)(?:\.\d+)?)\D*")
+_NUMBER = r"-?(?:\d{1,3}(?:,\d{3})+(?=\.\d)|\d+)(?:\.\d+)?"
+# Only a currency may stand beside it: a bracket or a late minus means a refund, and k thousands.
+_AMOUNT = regex.compile(rf"(?:[A-Z]{{1,3}}|\p{{Sc}})? ?({_NUMBER}) ?(?:[A-Z]{{3}}|\p{{Sc}})?\.?")
 
 
 @dataclass(frozen=True)
@@ -149,7 +152,7 @@ def _reading(state: RequestState, asked: FieldAttempt, observation: Observation)
     if stated := _in_json(observation.answer, first):
         draft, choices = draft.part(stated.start, stated.end), [stated.value]
     elif asked.attempt.output_format.allows_text:
-        choices = _as_values(observation.answer, first.value)
+        choices = _as_values(observation.answer, first)
     else:
         choices = []
     for choice in choices:
@@ -171,14 +174,22 @@ def _in_json(text: str, first: Value) -> Value | None:
     return named[0] if len(named) == 1 else None
 
 
-def _as_values(text: str, like: Any) -> list[Any]:
+def _as_values(text: str, first: Value) -> list[Any]:
     """What a brief answer may stand for, in the first attempt's type."""
-    if text.startswith(("{", "[")):
+    number = (found := _AMOUNT.fullmatch(text)) and found[1].replace(",", "")
+    if not isinstance(first.value, str):
+        return [float(number) if "." in number else int(number)] if number else []
+    if text.startswith(("{", "[")) or _is_a_remark(text, first):
         return []
-    number = (found := _NUMBER.fullmatch(text)) and found[1].replace(",", "")
-    if isinstance(like, str):
-        return list(filter(None, [text.removesuffix(".").strip('"'), number]))
-    return [float(number) if "." in number else int(number)] if number else []
+    return list(filter(None, [text.removesuffix(".").strip('"'), number]))
+
+
+def _is_a_remark(text: str, first: Value) -> bool:
+    """As "I see no shop" and "The shop is Aldi" are, unless the first value had such words too."""
+    said, before, name = (
+        set(answer_key(own).split()) for own in (text, first.value, field_name(first))
+    )
+    return bool(said & name - before) or (denies(text) and not denies(first.value))
 
 
 def _likeliest(found: list[tuple[float, Reading]]) -> Reading:

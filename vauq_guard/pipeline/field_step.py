@@ -6,7 +6,6 @@ from dataclasses import replace
 from vauq_guard.pipeline.span_decision import decide_span
 from vauq_guard.pipeline.state import LoopState
 from vauq_guard.policy.decide import Decision, withheld, without_certificate, worst_of
-from vauq_guard.policy.settings import WHOLE
 from vauq_guard.scoring.draft import Draft, Reading
 from vauq_guard.structured_output.fields import Value, with_values
 from vauq_guard.structured_output.output_format import Contents, MalformedError
@@ -81,6 +80,6 @@ def _verdict(state: LoopState, fields: dict[str, FieldScore]) -> dict[str, objec
     worst = fields[path]
     grounds = worst.reason.partition(_UNCERTIFIED)[0]
     decision = Decision(worst.action, f"The worst field is {path}. {grounds}")
-    if state.why_field_uncertified(WHOLE):
+    if state.why_uncertified:
         decision = without_certificate(state.settings, decision)
     return {"score": worst.score, "fields": fields, **vars(decision)}

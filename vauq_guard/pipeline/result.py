@@ -15,6 +15,7 @@ from vauq_guard.types import FieldScore, Result, Step, ToolCall
 _HOW_TO_CERTIFY = (
     "To certify it, label requests of this kind, and run `vauq-guard record` and `calibrate`."
 )
+_BY_FIELD = "Some of its fields are certified, each on its own."
 
 
 def result_of(state: RequestState, model: str, escalation: Escalation | None) -> Result:
@@ -38,7 +39,8 @@ def result_of(state: RequestState, model: str, escalation: Escalation | None) ->
         last.action == "accept" or state.settings.require_certified
     )
     if why_not and state.kind != PLAIN and state.has_picture:
-        reason += f" It is uncertified: {why_not}. {_HOW_TO_CERTIFY}"
+        has_some = any(own.certified for own in last.fields.values())
+        reason += f" It is uncertified: {why_not}. {_BY_FIELD if has_some else _HOW_TO_CERTIFY}"
     elif why_not and (expected or unfamiliar):
         reason += f" It is uncertified: {why_not}."
     covering = certificate if last.action == "accept" and not why_not else None

@@ -15,7 +15,7 @@ from vauq_guard.runner.protocol import Mask, Message, ModelIdentity
 from vauq_guard.scoring.draft import Draft, Reading
 from vauq_guard.scoring.groups import Assessment, assess, group_of_given
 from vauq_guard.scoring.probe import Probe
-from vauq_guard.structured_output.fields import Value
+from vauq_guard.structured_output.fields import Value, shared_path
 from vauq_guard.structured_output.output_format import (
     Contents,
     MalformedError,
@@ -95,6 +95,14 @@ class LoopState:
     def why_field_uncertified(self, path: str) -> str | None:
         return self.why_unit_uncertified(None, path, self.kind) or self.misrouted
 
+    def _why_fields_uncertified(self, answer: str) -> str | None:
+        """The whole is certified only where each of its fields is, too."""
+        try:
+            paths = dict.fromkeys(shared_path(own.path) for own in self.read(answer).values)
+        except MalformedError:
+            paths = {}
+        return next(filter(None, map(self.why_field_uncertified, (*paths, WHOLE))), None)
+
     def is_in_words(self, answer: str) -> bool:
         """As against JSON and tool calls."""
         try:
@@ -107,7 +115,7 @@ class LoopState:
         if not self.has_picture:
             return
         if not self.is_in_words(draft.observation.answer):
-            self.why_uncertified = self.why_field_uncertified(WHOLE)
+            self.why_uncertified = self._why_fields_uncertified(draft.observation.answer)
             return
         found = self.assessment = assess(draft, self.probe if self.wants_plain_answer else None)
         names = (group_of_given(found) if self.given else None, found.group)

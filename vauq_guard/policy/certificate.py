@@ -92,7 +92,9 @@ def why_uncertified(
     field = field and shared_path(field)
     certificate = (settings.for_field(field) if field else settings.for_group(group)).certificate
     if certificate is None and field:
-        return f"{'the whole answer' if field == WHOLE else 'the field'} has no certificate"
+        return (
+            f"{'the whole answer' if field == WHOLE else f'the field {field}'} has no certificate"
+        )
     if certificate is None:
         return f"the group {group} has no certificate" if group else "it has no certificate"
     if certificate.seal != config_hash(policy, task, group, field, certificate):

@@ -1,6 +1,7 @@
 """Where each value lies in a JSON text."""
 
 import functools
+import itertools
 import json
 import re
 from collections.abc import Container, Iterable, Iterator
@@ -22,6 +23,8 @@ class Value:
     end: int
     keys: tuple[Key, ...] = ()
     """The way to it, which `path` spells."""
+    is_declared: bool = True
+    """If not, it is a member whose key the model chose, and its span and value hold that key."""
 
     @property
     def name(self) -> str | None:
@@ -53,22 +56,27 @@ def values_in(
 ) -> Iterator[Value]:
     """The leaves of the JSON that `parse` accepts at `start`. A string's span has no quotes.
 
-    An object with a key that is not `declared` is one value: the model chose that key, so it is
-    scored, and it stays out of the paths.
+    The model chose a key that is not `declared`, so that key is scored, and stays out of the paths.
+    Such members are `*[0]`, `*[1]` and so on. An object that has no others is one value.
     """
     value, end = _DECODER.raw_decode(text, start)
-    named = isinstance(value, dict) and (declared is None or all(key in declared for key in value))
+    named = isinstance(value, dict) and (declared is None or any(key in declared for key in value))
     if not (value and (named or isinstance(value, list))):
         quote = int(isinstance(value, str) and bool(value))
         yield Value(path_of(keys), value, start + quote, end - quote, keys)
         return
-    place = start + 1
+    place, extras = start + 1, itertools.count()
     for index, key in enumerate(value):
+        place = member = _next(text, place)
         if named:
-            place = _DECODER.raw_decode(text, _next(text, place))[1]
-        place = _next(text, place)
-        yield from values_in(text, place, declared, (*keys, key if named else index))
-        place = _DECODER.raw_decode(text, place)[1]
+            place = _next(text, _DECODER.raw_decode(text, place)[1])
+        inner, end = _DECODER.raw_decode(text, place)
+        if named and declared is not None and key not in declared:
+            path = f"{path_of(keys)}." * bool(keys) + f"*[{next(extras)}]"
+            yield Value(path, {key: inner}, member, end, keys, is_declared=False)
+        else:
+            yield from values_in(text, place, declared, (*keys, key if named else index))
+        place = end
 
 
 def with_values(text: str, changes: Iterable[tuple[Value, Any]]) -> str:
@@ -102,6 +110,6 @@ def _next(text: str, place: int) -> int:
 
 
 def _child(path: str, key: Key) -> str:
-    if isinstance(key, int) or not key or not set(key).isdisjoint(".[]$"):
+    if isinstance(key, int) or key in ("", "*") or not set(key).isdisjoint(".[]$"):
         return f"{path}[{dumps(key)}]"  # or it could be taken for another path
     return f"{path}.{key}" if path else key

@@ -31,7 +31,8 @@ class Contents:
     @property
     def readable(self) -> list[Value]:
         """The values that a second look can read. A tool's name is not in the picture."""
-        printed = [own for own in self.values if not (self.calls and own.keys[1:] == ("name",))]
+        declared = (own for own in self.values if own.is_declared)
+        printed = [own for own in declared if not (self.calls and own.keys[1:] == ("name",))]
         return printed[: limits.MAX_FIELDS_READ_AGAIN]
 
 

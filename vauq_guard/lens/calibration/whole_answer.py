@@ -8,11 +8,13 @@ from vauq_guard.lens.calibration.assessed import Assessed
 from vauq_guard.lens.calibration.learn_then_test import Proof
 from vauq_guard.lens.calibration.ledger import Ledger
 from vauq_guard.lens.calibration.thresholds import Finding, calibrate_sample
+from vauq_guard.lens.recording.fields import values_of
 from vauq_guard.lens.recording.replay import Replay
 from vauq_guard.lens.recording.trace import Trace
 from vauq_guard.lens.units import Unit
 from vauq_guard.policy.schema import Policy
 from vauq_guard.storage.digest import digest
+from vauq_guard.structured_output.fields import shared_path
 
 
 def prove_whole(
@@ -35,14 +37,16 @@ def prove_whole(
     level = finding.spend(ledger).confidence(confidence)
     routed = {entry.routed for entry in sample}
     replays = {task: Replay(trace, policy, task, as_if_certified=True) for task in routed}
-    accepted = [own for own in (replays[e.routed].outcome(e) for e in sample) if own.accepted]
+    proved = {own.unit.field for own in fields if own.proof}
+    covered = (e for e in sample if {shared_path(v.path) for v in values_of(e) or ()} <= proved)
+    accepted = [own for own in (replays[e.routed].outcome(e) for e in covered) if own.accepted]
     wrong = sum(own.wrongly_accepted for own in accepted)
     choices = math.prod(float(own.choices) for own in fields)
     if proves_at_most(wrong, len(accepted), target, 1 - (1 - level) / choices):
         finding.proof = Proof(0, len(accepted), wrong)
     else:
         finding.remarks.append(
-            f"Every field was accepted on {len(accepted)} of {len(sample)} calibrate pictures, "
-            f"and {wrong} of those answers had a wrong, missing or unlabelled field."
+            f"Every field was accepted and certified on {len(accepted)} of {len(sample)} "
+            f"calibrate pictures, and {wrong} of those answers had a wrong or missing field."
         )
     return finding

@@ -24,12 +24,15 @@ def grade_field(
         return Grade(right=is_empty and not labels)
     if isinstance(value, bool):
         value = "yes" if value else "no"
-    task = None if value in ("yes", "no") else "OCR"
-    asked = replace(
-        item, question=f"What is the {field_name(place)}?", task=task, answers=labels, boxes=None
-    )
+    asked = as_question(item, field_name(place), labels)
+    if value in ("yes", "no"):
+        asked = replace(asked, task=None)
     text = value if isinstance(value, str) else dumps(value)
     return grade(asked, text, architecture="", judge=judge, earlier=earlier)
+
+
+def as_question(item: Item, name: str, labels: tuple[str, ...]) -> Item:
+    return replace(item, question=f"What is the {name}?", task="OCR", answers=labels, boxes=None)
 
 
 def _excludes(labelled: str, path: str) -> bool:

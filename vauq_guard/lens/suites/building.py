@@ -10,6 +10,7 @@ from vauq_guard.lens.suites import values
 from vauq_guard.lens.suites.boxes import read_boxes
 from vauq_guard.lens.suites.field_labels import read_field_labels
 from vauq_guard.lens.suites.items import EXPLANATION, Item
+from vauq_guard.lens.suites.mapping import FIELDS
 from vauq_guard.lens.suites.pictures import Found, PictureFinder
 from vauq_guard.lens.suites.questions import may_want_yes_no, wants_yes_no
 from vauq_guard.lens.suites.requests import CONTEXT_KEYS, read_request
@@ -28,7 +29,9 @@ def read_item(
     """Its id is empty where the row has none."""
     cells = row.cells
     question, found, context, more = _asked(cells, pictures)
-    fields = read_field_labels(cells, OutputFormat.of(context) if context else OutputFormat())
+    fields = read_field_labels(
+        cells, OutputFormat.of(context) if context else OutputFormat(), FIELDS
+    )
     task = values.read_task(cells.get("task")) or values.read_task(task)
     if task in ("VG", "OD") and is_blank(cells.get("boxes")):
         cells = _with_answer_as_boxes(cells)
@@ -38,13 +41,14 @@ def read_item(
     is_left_open = task == EXPLANATION or cells.get("answers") == []
     if boxes is None and not (answers or fields or is_left_open) and needs_labels:
         marker = next(filter(None, (str(cell or "").strip() for cell in given)), None)
-        other = "fields" if context and (context.output_schema or context.tools) else "boxes"
+        has_fields = context and (context.output_schema or context.tools)
+        other, ours = ("fields", "fields.NAME") if has_fields else ("boxes", "answer")
         raise InputError(
             f"The row has no 'answer' and no '{other}'. "
             + (
                 f"{brief.repr(marker)} marks a missing value or a spreadsheet's error."
                 if marker
-                else "If they have another name, give it with --field answer=THEIRS."
+                else f"If they have another name, give it with --field {ours}=THEIRS."
             )
         )
     return Item(

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from vauq_guard.errors import InputError, suggest
-from vauq_guard.lens.suites.field_labels import COLUMN_PREFIX
 from vauq_guard.lens.suites.requests import CONTEXT_KEYS
 from vauq_guard.lens.suites.rows import Cells, Row, column_name
 
@@ -19,7 +18,7 @@ _ABSENT = object()
 
 def check_our_names(fields: Mapping[str, str]) -> None:
     for ours, theirs in fields.items():
-        if ours not in FIELDS and not ours.startswith(COLUMN_PREFIX):
+        if ours not in FIELDS and not ours.startswith("fields."):
             raise InputError(
                 f"--field {ours}={theirs}: a suite has no field '{ours}'. {suggest(ours, FIELDS)}"
             )

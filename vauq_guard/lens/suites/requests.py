@@ -26,6 +26,7 @@ def read_request(cells: Cells, find: _Find) -> Request:
         "history": lambda cell: _turns("history", cell, find),
         "tool_turns": lambda cell: _turns("tool_turns", cell, find),
         "tools": _tools,
+        "tool_choice": lambda cell: "any" if cell == "required" else cell,
         "output_schema": lambda cell: with_numbers(nested("output_schema", cell)),
         "stop": lambda cell: _listed("stop", cell),
         "max_tokens": _whole_number,

@@ -17,7 +17,7 @@ def check_keys(cells: Cells, known: Collection[str], exempt: Collection[str] = (
         is_own = key in exempt or key.startswith("_") or key.endswith("_id")
         if key in known or is_own or is_blank(cell):
             continue
-        meant = _by_spelling(key, missing) or _by_content(key, cell)
+        meant = by_spelling(key, missing) or _by_content(key, cell)
         if meant in missing:
             raise InputError(
                 f"The key '{key}' is unknown. Did you mean '{meant}'? "
@@ -25,7 +25,7 @@ def check_keys(cells: Cells, known: Collection[str], exempt: Collection[str] = (
             )
 
 
-def _by_spelling(key: str, names: list[str]) -> str | None:
+def by_spelling(key: str, names: list[str]) -> str | None:
     alike = [name for name in names if name[0] == key[:1]]
     swapped = (name for name in alike if sorted(name) == sorted(key))
     return next(swapped, None) or next(iter(difflib.get_close_matches(key, alike, 1, _TYPO)), None)
