@@ -99,6 +99,12 @@ def test_fields_crops_and_markup_in_a_narrow_window(page, tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         for own in ("#box", "#crop", "#question", "#right", "#undo"):
             expect(page.locator(own)).to_be_in_viewport()
+        assert page.evaluate(
+            "tools.getBoundingClientRect().bottom <= frame.getBoundingClientRect().top"
+        )
+        page.keyboard.press("t")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        page.keyboard.press("Escape")
         press(page, "r", 1)
         assert page.text_content("#question") == question
         while page.is_visible("#card"):
