@@ -56,7 +56,11 @@ def test_from_traffic_to_a_certificate_and_its_audit(traffic, calibrate, command
     certified = [r for r in shop.serve(traffic, range(400, 600), policy) if r.certified]
     assert len(certified) > 100
     assert sum(own.answer == "Bad" for own in certified) < 0.2 * len(certified)
-    assert "Error bound" in command("label", traffic, "--export", "audit.csv").out
+    (audited,) = Audit(Traffic(Folder(traffic)), policy).audited
+    assert audited.newer >= len(certified)
+    assert f"{audited.newer} accepted answers are newer" in audited.lag
+    done = command("label", traffic, "--export", "audit.csv")
+    assert ("Error bound" in done.out, "need a verdict: 100." in done.err) == (True, True)
 
     def audit():
         opened = Traffic(Folder(traffic))
@@ -75,6 +79,19 @@ def test_from_traffic_to_a_certificate_and_its_audit(traffic, calibrate, command
         assert client.metric("vauq_certificate_broken") == 1
     done = command("verify", traffic, "--policy", "policy.yaml", "--junit", "out.xml")
     assert (done.status, "The certificate is broken" in done.out) == (1, True)
+    assert "broke a certificate for: default" in calibrate(traffic)[1]
+
+
+@pytest.mark.parametrize(
+    ("targets", "options"),
+    [
+        ((), "0.1/0.2"),
+        (("0.3", "default=0.2"), "0.3 --max-error default=0.2"),
+    ],
+)
+def test_the_last_page_gives_the_command_for_the_targets_of_the_sitting(traffic, targets, options):
+    shop.label(session := shop.sitting(traffic.rename("my traffic"), *targets), 40)
+    assert f"calibrate 'my traffic' --max-error {options} --conf" in session.work.finished
 
 
 def test_with_no_audit_label_verify_cannot_tell_and_an_edit_fails(traffic, calibrate, command):

@@ -66,6 +66,7 @@ def test_a_models_labels_stay_marked_and_neither_prove_nor_overrule(command, tra
         ({"verdict": "", "true_answer": "7"}, "Write right, wrong or cannot tell"),
         ({"verdict": "right", "id": "r0"}, "no answer with the id 'r0'"),
         ({"verdict": "wrong"}, "another label"),
+        ({"answer_hash": "a0"}, "on another answer"),
     ],
 )
 def test_one_bad_row_imports_nothing(command, traffic, change, words):
@@ -73,6 +74,39 @@ def test_one_bad_row_imports_nothing(command, traffic, change, words):
     done = command("label", traffic, "--import", saved([good, good | change]))
     assert (done.status, words in done.err) == (2, True)
     assert not (traffic / "labels.jsonl").exists()
+
+
+@pytest.mark.parametrize("verdict", ["right", "rihgt"])
+def test_an_export_never_replaces_labels_that_were_not_imported(command, traffic, verdict):
+    first, *rest = exported(command, traffic)
+    work = Path(saved([first | {"verdict": verdict}, *rest])).read_bytes()
+    done = command("label", traffic, "--export", "in.csv")
+    assert (done.status, "Import it first" in done.err) == (2, True)
+    assert Path("in.csv").read_bytes() == work
+    imported = command("label", traffic, "--import", "in.csv")
+    assert command("label", traffic, "--export", "in.csv").status == imported.status
+
+
+def test_an_export_is_for_its_owner_alone(command, traffic):
+    exported(command, traffic)
+    assert Path("out.csv").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_sheet_looks_past_the_next_threshold(command, traffic):
+    session = shop.sitting(traffic, "0.2")
+    session.store([(own, shop.truly(own)) for own in session.work.wanted()])
+    wanted = {own.entry.id for own in session.work.wanted()}
+    assert wanted < {row["id"] for row in exported(command, traffic) if not row["verdict"]}
+
+
+def test_numbers_stay_as_written_and_fields_take_any_case(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    answer = {"shop": "Good", "total": "09.50"}
+    shop.serve("few", range(5), script=lambda _: answer, output_schema=shop.SCHEMA)
+    rows = exported(command, "few")
+    assert {row["answer"] for row in rows} == {"Good", "'09.50"}
+    rows = [{k: own.upper() for k, own in row.items()} | {"verdict": "Right"} for row in rows]
+    assert f"changed: {len(rows)}." in command("label", "few", "--import", saved(rows)).err
 
 
 def test_users_text_is_no_formula(command, tmp_path, monkeypatch):
@@ -88,6 +122,7 @@ def test_users_text_is_no_formula(command, tmp_path, monkeypatch):
     [
         (["."], "is not a capture"),
         (["traffic", "--export", "traffic/trace.jsonl"], "also an input"),
+        (["traffic", "--export", "labels.xlsx"], "Name it labels.csv"),
         (["traffic", "--audit"], "no certificate to audit"),
         (["traffic", "--audit", "--max-error=0.1"], "Leave out --max-error"),
         (["traffic", "--model-labelled", "judge"], "--import"),

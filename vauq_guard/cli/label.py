@@ -10,6 +10,7 @@ from vauq_guard.cli.terminal import check_output, note, show, write_file
 from vauq_guard.errors import InputError
 from vauq_guard.pipeline.capture.folder import Folder
 from vauq_guard.policy.schema import Policy
+from vauq_guard.storage.files import writing
 from vauq_guard.storage.journal import open_journal
 
 if TYPE_CHECKING:
@@ -65,11 +66,18 @@ def label(
         session = _open(capture, max_error or [], confidence, audit, policy)
         if export:
             check_output(export, *capture.files)
+            if export.suffix.lower() not in ("", ".csv"):
+                raise InputError(f"--export writes CSV. Name it {export.with_suffix('.csv')}.")
         if imported:
             changed = spreadsheet.import_labels(session, imported, model_labelled, encoding)
             note(f"Labels that are new or changed: {changed:,}.")
         if export:
+            if not (imported and imported.resolve() == export.resolve()):
+                spreadsheet.check_replaceable(session, export, encoding)
             content, wanted = spreadsheet.exported(session)
+            if not export.exists():
+                with writing(export):
+                    export.touch(0o600)  # it holds users' text, as the capture does
             write_file(export, content)
             note(f"Wrote {export}. Answers that need a verdict: {wanted:,}.")
         if not (imported or export):

@@ -1,9 +1,11 @@
 """Whether a deployed policy's certificates still hold, from a random sample of what they cover."""
 
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from vauq_guard.errors import InputError
 from vauq_guard.lens.labelling.answers import Answer, one_for_each_picture
@@ -33,12 +35,21 @@ class Audited:
     wanted: list[Answer] = field(default_factory=list)
     drawn: list[str] = field(default_factory=list)
     """The names of the plans that hold the sample."""
+    newer: int = 0
+    """How many accepted answers came after the last one that has a verdict."""
 
     def breach(self, bound: float | None = None, confidence: float | None = None) -> int | None:
         """After how many labels it was shown. An answer that nobody can judge raises no alarm."""
         alpha = 1 - (confidence or self.certificate.confidence)
         wrong = [own == "wrong" for own in self.verdicts]
         return breached_after(wrong, bound or self.certificate.max_error, alpha)
+
+    @property
+    def lag(self) -> str | None:
+        """A verdict on old answers must not pass for one on today's."""
+        if not self.verdicts or self.newer < _DRAWN_AT_ONCE:
+            return None
+        return f"{self.unit.name}: {self.newer:,} accepted answers are newer than any audited one."
 
     @property
     def counts(self) -> str:
@@ -55,7 +66,10 @@ class Audit:
     def __init__(self, traffic: Traffic, policy: Policy) -> None:
         self._traffic = traffic
         if not (certificates := certificates_of(policy)):
-            raise InputError("The policy has no certificate to audit. Make one with `calibrate`.")
+            raise InputError(
+                "The policy has no certificate to audit. "
+                "Make one with `calibrate`, and name it with --policy."
+            )
         by_unit = defaultdict(list)
         for own in traffic.answers(policy, as_if_certified=False):
             # Only these had no part in making the certificate.
@@ -102,6 +116,13 @@ class Audit:
         going = [own for own in self.audited if labelled(own) < _ONE_SITTING and not own.breach()]
         return [answer for own in sorted(going, key=labelled) for answer in own.wanted]
 
+    def wanted_at_once(self) -> list[Answer]:
+        """A whole sitting's, for a spreadsheet."""
+        for own in self.audited:
+            self._read(own, _ONE_SITTING)
+        going = (own for own in self.audited if not own.breach())
+        return [answer for own in going for answer in own.wanted[:_ONE_SITTING]]
+
     def relabel(self, changed: Sequence[Answer]) -> None:
         units = {own.unit for own in changed}
         for own in (own for own in self.audited if own.unit in units):
@@ -114,9 +135,11 @@ class Audit:
         begun = {name for own in self.audited for name in own.drawn}
         self._traffic.plans.keep(lambda name: in_any_case or name in begun)
 
-    def _read(self, audited: Audited) -> None:
+    def _read(self, audited: Audited, ahead: int = 1) -> None:
+        """It draws until `ahead` answers are wanted."""
         audited.verdicts, audited.wanted, audited.drawn = [], [], []
         taken: set[str] = set()
+        places, newest = self._traffic.places, -1
 
         def draw() -> list[list[str]] | None:
             left = (a for a in audited.draws if a.accepted and a.entry.picture not in taken)
@@ -124,26 +147,25 @@ class Audit:
                 list(own.key) for own, _ in zip(left, range(_DRAWN_AT_ONCE), strict=False)
             ] or None
 
-        while not audited.wanted:
-            name = f"audit {audited.certificate.seal} {len(audited.drawn)}"
-            if not (keys := self._traffic.plans.settle(name, draw)):
-                return
+        for number in itertools.count():
+            name = f"audit {audited.certificate.seal} {number}"
+            if len(audited.wanted) >= ahead or not (keys := self._traffic.plans.settle(name, draw)):
+                break
             answers = [own for key in keys if (own := self._by_key.get(Key(*key)))]
             taken |= {own.entry.picture for own in answers}
+            waiting = len(audited.wanted)
             for answer in answers:
                 if not (label := self._traffic.true_label_of(answer)):
                     audited.wanted.append(answer)
                 elif not audited.wanted:
                     audited.verdicts.append(label.verdict)
-            audited.drawn += [name] * (len(audited.wanted) < len(answers) or not answers)
+                    newest = max(newest, places[answer.entry.id])
+            audited.drawn += [name] * (len(audited.wanted) - waiting < len(answers) or not answers)
+        audited.newer = sum(a.accepted and places[a.entry.id] > newest for a in audited.draws)
 
     def _publish(self) -> None:
         """For the server's metrics, by each certificate's seal."""
-        path = self._traffic.folder.path / STATUS_FILE
-        try:
-            earlier = dict(json.loads(path.read_bytes()))
-        except (OSError, ValueError, TypeError):  # it is only ever made from the labels
-            earlier = {}
+        earlier = published(self._traffic)
         status = earlier | {
             own.certificate.seal: {
                 "name": own.unit.name,
@@ -156,6 +178,14 @@ class Audit:
         }
         if status != earlier:
             self._traffic.folder.write(STATUS_FILE, json.dumps(status).encode())
+
+
+def published(traffic: Traffic) -> dict[str, Any]:
+    """What every audit of this capture has found."""
+    try:
+        return dict(json.loads((traffic.folder.path / STATUS_FILE).read_bytes()))
+    except (OSError, ValueError, TypeError):  # it is only ever made from the labels
+        return {}
 
 
 def newest_first(traffic: Traffic, answers: Sequence[Answer]) -> list[Answer]:

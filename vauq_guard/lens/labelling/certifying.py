@@ -1,5 +1,6 @@
 """What a capture's labels certify so far, and which labels would certify more."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from vauq_guard.lens.units import Unit
 USUAL_TARGETS = (0.1, 0.2)
 _LEAST_GAIN = 0.01 / 40  # of a unit's coverage, for each label
 _MOST_TUNE_LABELS = 100
+_ONE_SHEET = 100  # answers
 # Labels are asked for in this order of their uses.
 _LIKELY, _HOPEFUL, _EARLY, _REFIT, _CHECK = range(5, 0, -1)
 
@@ -35,6 +37,8 @@ class Standing:
     priority: tuple[int, float] = (0, 0.0)
     wanted: list[Answer] = field(default_factory=list)
     """The most pressing first."""
+    later: list[Answer] = field(default_factory=list)
+    """Those that the thresholds in reach will probably want."""
 
     @property
     def outlook(self) -> str:
@@ -46,12 +50,12 @@ class Standing:
             return "no more in sight" if self.proof else "out of reach"
         more = " and more traffic" * bool(prospect.missing)
         labels = f"{prospect.labels} more label" + "s" * (prospect.labels != 1)
-        return f"{prospect.coverage:.0%} with about {labels}{more}"
+        return f"accept {prospect.coverage:.0%} with about {labels}{more}"
 
 
 class Certifying:
     heading = "Label for a certificate"
-    columns = ("Answers", "Error", "Certified", "Next")
+    columns = ("Answers", "Target", "Certified", "Next")
 
     def __init__(self, traffic: Traffic, targets: Fractions, confidence: float) -> None:
         self._traffic, self._targets, self._confidence = traffic, targets, confidence
@@ -100,18 +104,26 @@ class Certifying:
 
     @property
     def finished(self) -> str:
-        target = max((own.target for own in self.standings if own.proof), default=None)
-        if target is None:
+        if not any(own.proof for own in self.standings):
             return "No label would help now. Capture more traffic, or choose a higher --max-error."
-        return (
-            "No more labels are needed. Write the policy with:\n\nvauq-guard calibrate "
-            f"{self._traffic.folder.path} --max-error {target:g} -o policy.yaml"
-        )
+        words = ["vauq-guard", "calibrate", str(self._traffic.folder.path)]
+        every = tuple(sorted({own.target for own in self.standings}))
+        for name, targets in (self._targets.by_name or {"": every}).items():
+            choices = "/".join(f"{own:g}" for own in targets)
+            words += ["--max-error", f"{name}={choices}" if name else choices]
+        words += ["--confidence", f"{self._confidence:g}", "-o", "policy.yaml"]
+        return f"No more labels are needed. Write the policy with:\n\n{shlex.join(words)}"
 
     def wanted(self) -> list[Answer]:
         """Those that prove the most coverage for each label come first."""
         ranked = sorted(self.standings, key=lambda own: own.priority, reverse=True)
         return list(dict.fromkeys(answer for own in ranked for answer in own.wanted))
+
+    def wanted_at_once(self) -> list[Answer]:
+        """For a spreadsheet, where a round of two or three answers is not worth the trip."""
+        wanted = self.wanted()
+        later = (answer for own in self.standings for answer in own.later)
+        return list(dict.fromkeys([*wanted, *later]))[: max(len(wanted), _ONE_SHEET)]
 
     def relabel(self, changed: Sequence[Answer]) -> None:
         for unit in {own.unit for own in changed}:
@@ -191,9 +203,13 @@ class Certifying:
                 for prospect in test.prospects(own.marks, hopeful=use == _HOPEFUL):
                     gain = (prospect.coverage - now) / max(prospect.labels, 1)
                     priority = (_EARLY if prospect.missing else use, gain * len(own.draws))
-                    if gain > _LEAST_GAIN * bool(proof) and priority > found.priority:
-                        found.prospect, found.priority = prospect, priority
-                        found.wanted = [own.draws[place] for place in prospect.wanted]
+                    if gain <= _LEAST_GAIN * bool(proof):
+                        continue
+                    wanted = [own.draws[place] for place in prospect.wanted]
+                    if not prospect.missing:
+                        found.later = wanted
+                    if priority > found.priority:
+                        found.prospect, found.priority, found.wanted = prospect, priority, wanted
             if found.priority[0] == use:
                 break
         if proof and (found.priority[0] <= _EARLY):

@@ -4,6 +4,7 @@ from vauq_guard.errors import InputError
 from vauq_guard.lens.calibration import learn_then_test as ltt
 from vauq_guard.lens.calibration.new_policy import Calibration, not_as_tested
 from vauq_guard.lens.calibration.thresholds import Finding, deciles
+from vauq_guard.lens.labelling.audit import published
 from vauq_guard.lens.labelling.certifying import Certifying, Standing
 from vauq_guard.lens.labelling.rankings import Ranking, with_threshold
 from vauq_guard.lens.labelling.traffic import Traffic
@@ -34,6 +35,11 @@ def calibrate_traffic(
     new.keep_certificates(findings)
     by_model = sum(bool(own.model_labelled) for own in traffic.labels.by_key.values())
     notes = [f"Model-labelled answers, which prove nothing: {by_model:,}."] * bool(by_model)
+    if broken := sorted({own["name"] for own in published(traffic).values() if own["broken"]}):
+        notes.append(
+            f"An audit of this capture broke a certificate for: {', '.join(broken)}. If the "
+            "traffic has changed, this proof is about the old one. Capture into a new folder."
+        )
     return new.finish(findings, notes)
 
 

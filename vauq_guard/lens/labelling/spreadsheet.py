@@ -2,6 +2,8 @@
 
 import csv
 import io
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from vauq_guard.errors import InputError
@@ -14,15 +16,16 @@ from vauq_guard.lens.suites.table_rows import table_rows
 from vauq_guard.lens.suites.values import as_flag
 
 _COLUMNS = ("id", "field", "image", "context", "question", "answer")
-_COLUMNS += ("verdict", "true_answer", "model_labelled")
+_COLUMNS += ("verdict", "true_answer", "model_labelled", "answer_hash")
 _VERDICTS: tuple[Verdict, ...] = ("right", "wrong", "cannot tell")
 _FORMULA_STARTS = ("=", "+", "-", "@", "'")
+_Cells = dict[str, str]
 
 
 def exported(session: Session) -> tuple[bytes, int]:
     """The answers that are wanted and then those that have a label, and how many are wanted."""
     traffic = session.traffic
-    wanted = {own.key: own for own in session.work.wanted()}
+    wanted = {own.key: own for own in session.work.wanted_at_once()}
     labelled = {own.key: own for own in session.work.answers if traffic.label_of(own)}
     session.work.keep_plans(in_any_case=True)
     writer = csv.writer(text := io.StringIO())
@@ -35,41 +38,55 @@ def exported(session: Session) -> tuple[bytes, int]:
         card, label = session.card(answer), traffic.label_of(answer)
         paths = (traffic.folder.path.absolute() / own for own in session.picture_names(card["id"]))
         cells = [card["id"], answer.field, "\n".join(map(str, paths))]
-        cells += ["\n".join(map(": ".join, card["turns"])), card["question"], answer.text]
-        cells += [label.verdict, label.true_answer, label.model_labelled] if label else [""] * 3
-        writer.writerow(_as_text(cell or "") for cell in cells)
+        cells += ["\n".join(map(": ".join, card["turns"])), card["question"]]
+        said = label.model_dump(exclude_none=True) if label else {}
+        writer.writerow(
+            [
+                *map(_as_text, cells),
+                _as_written(answer.text),
+                said.get("verdict", ""),
+                _as_written(said.get("true_answer", "")),
+                _as_text(said.get("model_labelled", "")),
+                _hash_of(answer),
+            ]
+        )
     return text.getvalue().encode("utf-8-sig", "replace"), len(wanted)
+
+
+def check_replaceable(session: Session, path: Path, encoding: str | None) -> None:
+    """An earlier export may hold an hour's work that was never imported."""
+    if not (path.is_file() and path.stat().st_size):
+        return
+    traffic = session.traffic
+    stored = [*traffic.labels.by_key.items()]
+    stored += [(own.key, label) for own in session.work.answers if (label := traffic.label_of(own))]
+    held = {(key.id, key.field.casefold(), own.verdict, own.true_answer) for key, own in stored}
+    problems = Problems(path)
+    with suppress(InputError):
+        written = set()
+        for _, cells in _rows(path, encoding, problems):
+            if label := _label(cells, None):
+                request, field = (cells.get(name, "").casefold() for name in ("id", "field"))
+                written.add((request, field, label.verdict, label.true_answer))
+        problems.raise_any()
+        if written <= held:
+            return
+    raise InputError(
+        f"{path} may hold labels that the capture lacks. Import it first, or name another file."
+    )
 
 
 def import_labels(session: Session, path: Path, model: str | None, encoding: str | None) -> int:
     """All or none. A row with no verdict changes nothing. It returns how many labels changed."""
     problems = Problems(path)
-    with checked_file(path, MAX_FILE_BYTES), open_text(path, encoding, _ENCODING_ADVICE) as file:
-        try:
-            rows = table_rows(file, path, "verdict", problems)
-        except InputError as error:
-            raise InputError(str(error).partition(" Name the column")[0]) from None
-    known: dict[tuple[str, str], Answer] = {}
-    for own in session.work.answers:
-        known.setdefault((own.entry.id, own.field), own)
-    known |= {(own.entry.id, own.field): own for own in session.work.wanted()}
+    known: dict[str, dict[str, Answer]] = {}
+    for own in (*session.work.wanted(), *session.work.answers):
+        known.setdefault(own.entry.id, {}).setdefault(own.field, own)
     labels: dict[Answer, Label] = {}
-    for row in rows:
-        cells = {
-            k: "" if is_blank(own) else own.strip().removeprefix("'")
-            for k, own in row.cells.items()
-        }
-        with problems.at(row.place):
-            if not (label := _label(cells, model)):
-                continue
-            request, field = cells.get("id", "").casefold(), cells.get("field", "")
-            if (answer := known.get((request, field))) is None:
-                raise InputError(
-                    f"The capture has no answer with the id {brief.repr(request)}"
-                    + f" and the field {brief.repr(field)}" * bool(field)
-                    + ". Import with the options that you exported with."
-                )
-            if labels.setdefault(answer, label) != label:
+    for place, cells in _rows(path, encoding, problems):
+        with problems.at(place):
+            label = _label(cells, model)
+            if label and labels.setdefault(_answer(cells, known), label) != label:
                 raise InputError("An earlier row gives this answer another label.")
     problems.raise_any()
     traffic = session.traffic
@@ -86,7 +103,43 @@ def import_labels(session: Session, path: Path, model: str | None, encoding: str
 _ENCODING_ADVICE = "Save it as 'CSV UTF-8', or name its encoding, such as --encoding cp1252."
 
 
-def _label(cells: dict[str, str], model: str | None) -> Label | None:
+def _rows(path: Path, encoding: str | None, problems: Problems) -> Iterator[tuple[str, _Cells]]:
+    with checked_file(path, MAX_FILE_BYTES), open_text(path, encoding, _ENCODING_ADVICE) as file:
+        try:
+            rows = table_rows(file, path, "verdict", problems)
+        except InputError as error:
+            raise InputError(str(error).partition(" Name the column")[0]) from None
+    for row in rows:
+        cells = {
+            k: "" if is_blank(own) else own.strip().removeprefix("'")
+            for k, own in row.cells.items()
+        }
+        yield row.place, cells
+
+
+def _answer(cells: _Cells, known: dict[str, dict[str, Answer]]) -> Answer:
+    request, field = cells.get("id", "").casefold(), cells.get("field", "")
+    fields = known.get(request, {})
+    alike = [own for name, own in fields.items() if name.casefold() == field.casefold()]
+    answer = alike[0] if len(alike) == 1 else fields.get(field)
+    advice = "Import with the options that you exported with."
+    if answer is None:
+        named = f" and the field {brief.repr(field)}" * bool(field)
+        raise InputError(
+            f"The capture has no answer with the id {brief.repr(request)}{named}. {advice}"
+        )
+    # Another policy may end on another attempt, of which this verdict says nothing.
+    if cells.get("answer_hash", "").casefold() not in ("", _hash_of(answer)):
+        raise InputError(f"This verdict is on another answer to the request. {advice}")
+    return answer
+
+
+def _hash_of(answer: Answer) -> str:
+    """Not all digits, which a spreadsheet would take for a number."""
+    return f"a{answer.key.answer}"
+
+
+def _label(cells: _Cells, model: str | None) -> Label | None:
     written, truth = " ".join(cells.get("verdict", "").casefold().split()), cells.get("true_answer")
     if not (written or truth):
         return None
@@ -108,3 +161,8 @@ def _label(cells: dict[str, str], model: str | None) -> Label | None:
 def _as_text(cell: str) -> str:
     """A spreadsheet would run a user's text as a formula."""
     return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell
+
+
+def _as_written(cell: str) -> str:
+    """A spreadsheet would show 007 as 7, and 1/2 as a date, which the model never said."""
+    return f"'{cell}" if any(map(str.isdigit, cell)) else _as_text(cell)
