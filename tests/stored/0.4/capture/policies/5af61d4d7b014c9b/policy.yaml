@@ -1,0 +1,1 @@
+{"risk":{"bias":-3.0,"weights":{"surprisal":4.0}},"rules":[{"max_risk":0.2,"action":"accept"},{"action":"refuse"}],"version":1}
