@@ -75,7 +75,8 @@ def with_threshold(ranking: Ranking, threshold: float | None) -> dict[str, Any]:
         return [rule | bound | {"action": "accept"}, rule | otherwise]
 
     rules: list[dict[str, Any]] = []
-    for rule in (*looks, {}):
+    always: dict[str, Any] = {}
+    for rule in (*looks, always):
         for own in [rule] if rule.get("action") == "reobserve" else bounded(rule):
             if not any(contains(Rule(**earlier).bounds, Rule(**own).bounds) for earlier in rules):
                 rules.append(own)

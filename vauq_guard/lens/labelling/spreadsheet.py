@@ -15,7 +15,7 @@ from vauq_guard.lens.suites.rows import Problems, brief, checked_file, is_blank,
 from vauq_guard.lens.suites.table_rows import table_rows
 from vauq_guard.lens.suites.values import as_flag
 
-_COLUMNS = ("id", "field", "image", "context", "question", "answer")
+_COLUMNS: tuple[str, ...] = ("id", "field", "image", "context", "question", "answer")
 _COLUMNS += ("verdict", "true_answer", "model_labelled", "answer_hash")
 _VERDICTS: tuple[Verdict, ...] = ("right", "wrong", "cannot tell")
 _FORMULA_STARTS = ("=", "+", "-", "@", "'")
