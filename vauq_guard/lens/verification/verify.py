@@ -191,8 +191,8 @@ def _audit(
     policy, model = policy or traffic.latest_policy, traffic.trace.header.model
     targets = Fractions.parse(max_error, "--max-error", policy)
     floors = Fractions.parse(min_coverage, "--min-coverage", policy, ends=True)
-    verdicts = {}
-    for own in Audit(traffic, policy).audited:
+    verdicts, audited = {}, Audit(traffic, policy).audited
+    for own in audited:
         unit, floor = own.unit, floors.for_unit(own.unit)
         target = targets.for_unit(unit) or own.certificate.max_error
         accepted, wrong = sum(answer.accepted for answer in own.draws), own.verdicts.count("wrong")
@@ -232,9 +232,10 @@ def _audit(
             slices=[],
         )
     wanting = any(own.status == "inconclusive" and own.questions for own in verdicts.values())
-    notes = [
-        f"To audit more, run: vauq-guard label {traffic.folder.path} --policy POLICY"
-    ] * wanting
+    notes = [own.lag for own in audited if own.lag]
+    if wanting or notes:
+        option = "--audit" if policy == traffic.latest_policy else "--policy POLICY"
+        notes.append(f"To audit more, run: vauq-guard label {traffic.folder.path} {option}")
     return Verdict(Recording(traffic.trace, [], notes, []), policy, verdicts, {})
 
 
