@@ -174,10 +174,11 @@ def test_reasoning_is_neither_shown_nor_scored(start, kind):
     assert result.score.entropy == pytest.approx(
         exact_entropy(distribution({".": 0.999})), abs=1e-3
     )
-    brief = Request(image=noise(), question="?", max_tokens=1)
-    assert guard.ask(brief).answer is None
-    thinking = always(score={"alpha": 0}, look={"max_reasoning_tokens": "auto"})
-    assert guard.using(thinking).ask(brief).answer == "Red"
+    assert guard.ask(Request(image=noise(), question="?", max_tokens=4)).answer is None
+    one_word = always(
+        score={"alpha": 0}, look={"max_new_tokens": 1, "max_reasoning_tokens": "auto"}
+    )
+    assert guard.using(one_word).ask(noise(), "?").answer == "Red"
 
 
 def test_a_character_that_arrives_in_broken_pieces_keeps_their_doubt(start):
