@@ -42,7 +42,12 @@ def serving(engine: str, size: str = "500M", port: int | None = None) -> Iterato
     port, program, weights = port or free_port(), PROGRAMS[engine], weights_folder(size)
     root = f"http://127.0.0.1:{port}"
     if engine == "llama.cpp":
-        files = ["--model", weights / "model.gguf", "--mmproj", weights / "mmproj.gguf"]
+        files: list[str | Path] = [
+            "--model",
+            weights / "model.gguf",
+            "--mmproj",
+            weights / "mmproj.gguf",
+        ]
         settings = f"--host 127.0.0.1 --port {port} --alias {MODEL} --threads {_cores()}".split()
         with _running([program, *files, *settings], {}, f"{root}/health"):
             yield f"{root}/v1"

@@ -17,6 +17,7 @@ from vauq_guard.images.sources import Sources
 from vauq_guard.lens.suites import draw_suite
 
 ONE_TILE = 64
+GUARDS = ["scored", "balanced"]
 Side = Callable[[int], object]
 
 
@@ -47,7 +48,7 @@ def timed(sides: dict[str, Side], rounds: int) -> dict[str, list[float]]:
     return interleaved(sides, rounds)
 
 
-def through_server(engine: str, pairs: list[Pair], rounds: int) -> None:
+def through_server(engine: str, pairs: list[Pair], rounds: int, guards: list[str]) -> None:
     """`balanced` adds checks of the question's premises, and a crop for a doubtful answer."""
     plain, once, whole = (copies(pairs, side, rounds) for side in range(3))
     with serving(engine) as url, httpx.Client(base_url=url, timeout=300) as client:
@@ -64,15 +65,16 @@ def through_server(engine: str, pairs: list[Pair], rounds: int) -> None:
             "scored": lambda n: scoring.ask(*once[n]),
             "balanced": balanced,
         }
-        seconds = timed(sides, rounds)
-    for side in ("scored", "balanced"):
+        seconds = timed({name: sides[name] for name in ("unguarded", *guards)}, rounds)
+    for side in guards:
         show_ratio(f"One short answer through {engine}", seconds, side, "unguarded")
-    print(f"  {sum(cropped[1:])} of {rounds} got a crop")
+    if cropped:
+        print(f"  {sum(cropped[1:])} of {rounds} got a crop under balanced")
 
 
 def peers(stock: Stock, pairs: list[Pair], rounds: int) -> None:
     """For `benchmarks.speed`: the guard in this process, against each server unguarded."""
-    size, rounds = "256M" if "256M" in stock.model.name_or_path else "500M", 2 * rounds
+    size = "256M" if "256M" in stock.model.name_or_path else "500M"
     for engine in PROGRAMS:
         if is_installed(engine, size):
             _against(engine, size, stock.guarded(ONE_TILE), copies(pairs, 0, rounds))
@@ -96,11 +98,12 @@ def main() -> None:
     parser.add_argument("--engine", choices=PROGRAMS, nargs="+", default=list(PROGRAMS))
     parser.add_argument("--suite", type=Path, help="take pictures from it; default: draw them")
     parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--only", choices=GUARDS, nargs="+", default=GUARDS)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         pairs = short_questions(given.suite or draw_suite(3 * given.rounds, Path(folder)))
         for engine in given.engine:
-            through_server(engine, pairs, given.rounds)
+            through_server(engine, pairs, given.rounds, given.only)
 
 
 if __name__ == "__main__":

@@ -130,10 +130,11 @@ def _chat(
 
 
 def _picture() -> Picture:
-    image = Image.new("RGB", (224, 224), (120, 180, 240))
+    """It is wide, so that a server which enlarges every picture cuts it into few tiles."""
+    image = Image.new("RGB", (448, 112), (120, 180, 240))
     canvas = ImageDraw.Draw(image)
-    canvas.rectangle((0, 160, 223, 223), (40, 140, 60))
-    canvas.rectangle((70, 90, 150, 170), (200, 40, 40))
+    canvas.rectangle((0, 80, 447, 111), (40, 140, 60))
+    canvas.rectangle((180, 35, 260, 90), (200, 40, 40))
     return Picture.from_image(image, "the reference picture")
 
 
