@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.baselines import Pair, Stock, interleaved, show_ratio
+from benchmarks.servers.speed import peers
 from vauq_guard import Guard
 from vauq_guard.cli.options import DEFAULT_MODEL
 from vauq_guard.lens.suites import draw_suite, read_suite
@@ -116,7 +117,7 @@ def long(stock: Stock, pairs: list[Pair], rounds: int) -> None:
     show_ratio("One answer of 128 tokens", interleaved(sides, rounds), "guard", "stock")
 
 
-WORK = {work.__name__: work for work in (short, preset, ending, textbook, eight, batch, long)}
+WORK = {w.__name__: w for w in (short, preset, peers, ending, textbook, eight, batch, long)}
 
 
 def main() -> None:
