@@ -26,9 +26,10 @@ probe:
 groups:
   # long was not calibrated, and is uncertified.
   long:
+    claims: {min_presence: 0.2}
     on_truncated: score
     rules:
-      - {max_entropy: 3.0, action: accept}
+      - {max_entropy: 3.5, action: accept}
       - {action: refuse}
     when_unfamiliar:
       - {max_entropy: 1.5, action: accept}

@@ -65,7 +65,7 @@ def given_rows(data: Path) -> Iterator[Row]:
         if answer and not (row["split"] == "calibrate" and row["image"] in seen):
             seen.add(row["image"])
             yield row | {"given": answer, "task": "256M"}
-    others = defaultdict(list)
+    others: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for row in suites.free_rows(data, {"tune": 600}):
         others[_start(row)] += row["answers"] * (row["kind"] != "false premise")
     for row in (row for row in rows if row["split"] == "test" and row["kind"] != "false premise"):

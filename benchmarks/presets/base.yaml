@@ -14,10 +14,12 @@ after_reobserve:
   - {max_entropy: 0.5, action: accept}
   - {action: refuse}
 groups:
-  # A description has many right wordings, so its entropy is high even when it is true.
+  # A description has many right wordings, so its entropy is high even when it is true. These
+  # two limits keep 70% of the sound sentences on the tune split.
   long:
+    claims: {min_presence: 0.2}
     on_truncated: score
-    rules: [{max_entropy: 3.0, action: accept}, {action: refuse}]
+    rules: [{max_entropy: 3.5, action: accept}, {action: refuse}]
     when_unfamiliar: [{max_entropy: 1.5, action: accept}, {action: refuse}]
 fields:
   # A first value is seldom right on small print, so nearly every one is read again. The second risk

@@ -5,7 +5,7 @@ import pytest
 from tests.samples import always, noise
 from tests.scripted import ScriptedRunner as RawRunner
 from tests.scripted import seen
-from vauq_guard import Guard, ModelError, Request, limits
+from vauq_guard import Guard, ModelError, PolicyError, Request, limits
 from vauq_guard.testing import Reply, ScriptedRunner
 
 DESCRIPTION = "A man sits on a bench. He holds a kite.\nThe grass is green."
@@ -83,6 +83,13 @@ def test_a_doubtful_sentence_is_dropped_and_is_seen_nowhere():
     ]
     assert result.steps[0].answer == DESCRIPTION
     assert "kite" not in result.without_drafts().model_dump_json()
+
+
+def test_the_group_long_can_have_its_own_limit_but_cannot_turn_the_check_on():
+    groups = {"long": {"claims": {"min_presence": 0}}}
+    assert guard_of(DESCRIPTION, ["kite"], groups=groups).ask(noise(), "Say.").answer == DESCRIPTION
+    with pytest.raises(PolicyError, match="claims: on"):
+        always(groups=groups)
 
 
 def test_a_dropped_first_sentence_leaves_no_space():

@@ -12,7 +12,7 @@ from vauq_guard.lens.suites.json_rows import without_repeats
 from vauq_guard.lens.suites.requests import CONTEXT_KEYS, read_request
 from vauq_guard.lens.suites.rows import column_name, is_blank
 from vauq_guard.lens.suites.unknown_keys import check_keys
-from vauq_guard.types import Request
+from vauq_guard.types import Request, Turn
 
 Id = str | int
 
@@ -34,7 +34,11 @@ class RequestLine:
     def pictures(self) -> tuple[str | Path, ...]:
         if isinstance(self.request, InputError):
             return ()
-        parts = (*self.request.history, self.request, *self.request.tool_turns)
+        parts: tuple[Turn | Request, ...] = (
+            *self.request.history,
+            self.request,
+            *self.request.tool_turns,
+        )
         return tuple(own for part in parts for own in part.images if isinstance(own, str | Path))
 
 

@@ -135,7 +135,7 @@ def _format_for(value: Value, subschemas: list[Schema], root: Schema) -> OutputF
     if type(value.value) in (str, int, float) and not is_coded:
         return OutputFormat()
     name = value.name or "value"
-    shared = {key: root[key] for key in ("$defs", "definitions") if key in root}
+    shared: Schema = {key: root[key] for key in ("$defs", "definitions") if key in root}
     properties = {name: subschemas[0] if subschemas else {}}
     return OutputFormat(
         schema={"type": "object", "properties": properties, "required": [name], **shared}

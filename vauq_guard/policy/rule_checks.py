@@ -18,6 +18,10 @@ def rule_problems(top: Settings, tasks: Tasks, words: WordLists) -> list[Problem
         owner = next(owners, None)
         problems.append(Problem(("tasks", owner, "forms") if owner else ("words",), f"{error}."))
     for place, written, settings in _levels(top, tasks):
+        above = merged(top, tasks[str(place[1])]) if place[:1] == ("tasks",) else top
+        if settings.claims and not above.claims:
+            text = "claims are checked before the group is known. Add 'claims: on' above it."
+            problems.append(Problem((*place, "claims"), text))
         own_lists = {"rules", "after_reobserve", "when_unfamiliar"} & written.model_fields_set
         for key in sorted(own_lists, reverse=True):
             for index, text in _list_problems(getattr(written, key) or (), key):

@@ -237,6 +237,8 @@ class GroupSettings(_Section):
     rules: Rules = ()
     after_reobserve: Rules | None = None
     when_unfamiliar: Rules | None = None
+    claims: Annotated[ClaimSettings | None, typed.ON_OR_OFF] = None
+    """For the group long. The level above must turn the check on."""
     decide_on: _DecideOn = "answer"
     on_truncated: _OnTruncated = "refuse"
     certificate: Certificate | None = None

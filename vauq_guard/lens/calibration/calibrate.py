@@ -77,7 +77,7 @@ def _by_field(
     assessed: list[Assessed], apart: set[str]
 ) -> tuple[dict[Unit, list[Assessed]], dict[Unit, list[Assessed]]]:
     """The fields of JSON answers, and the answers that they are of."""
-    fields, wholes = defaultdict(list), defaultdict(list)
+    fields, wholes = (defaultdict[Unit, list[Assessed]](list) for _ in range(2))
     for own in assessed:
         if path := field_of(own.entry):
             unit = Unit(own.entry.routed if own.entry.routed in apart else None, field=path)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from vauq_guard.lens.graders import Judge
 from vauq_guard.lens.graders.fields import grade_field
@@ -41,9 +42,8 @@ def with_fields(entry: Entry) -> Iterator[Entry]:
     for path, first_grade in grades.items():
         attempts = _attempts(entry, values[path], first_grade) if path in values else ()
         own = {"id": f"{entry.id} {path}", "request": digest([entry.request, path])}
-        yield FieldEntry.model_construct(
-            **(dict(entry) | own | {"attempts": attempts, "readings": None}), whole=entry, path=path
-        )
+        copied: dict[str, Any] = dict(entry) | own | {"attempts": attempts, "readings": None}
+        yield FieldEntry.model_construct(**copied, whole=entry, path=path)
 
 
 def with_field_grades(entry: Entry, item: Item, judge: Judge | None, *, keep: bool) -> Entry:

@@ -93,7 +93,8 @@ def _asked(cells: Cells, pictures: PictureFinder) -> tuple[str, Found, Request |
     turns = (*request.history, *request.tool_turns)
     if not (shown := [*(own for turn in turns for own in turn.images), *request.images]):
         raise InputError("The row has no image.")
-    hashes = [[known[own].picture for own in part.images] for part in (*turns, request)]
+    groups = (*(turn.images for turn in turns), request.images)
+    hashes = [[known[own].picture for own in images] for images in groups]
     more = context_hash(request, hashes)
     return request.question, known[shown[-1]], request if more else None, more
 

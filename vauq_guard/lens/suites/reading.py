@@ -126,7 +126,11 @@ def _has_parts(row: Row) -> bool:
 
 
 def _read_rows(
-    path: Path, fields: Mapping[str, str], problems: Problems, encoding: str | None, column: str
+    path: Path,
+    fields: Mapping[str, str],
+    problems: Problems,
+    encoding: str | None = None,
+    column: str = "question",
 ) -> list[Row]:
     """A table's header is the first line that has `column`."""
     suffix = path.suffix.lower()
