@@ -3,7 +3,7 @@
 import difflib
 import functools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 
 class GuardError(Exception):
@@ -20,6 +20,9 @@ class PolicyError(GuardError):
 
 class ModelError(GuardError):
     """The model cannot be loaded, is not supported, or failed on a request."""
+
+    server_fault: Literal["bad_reply", "unavailable", "timeout"] | None = None
+    """How the model's server failed, where it is the cause."""
 
 
 class QueueFullError(GuardError):

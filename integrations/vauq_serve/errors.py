@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 
-from vauq_guard import ClosedError, GuardError, InputError, PolicyError, QueueFullError
+from vauq_guard import ClosedError, GuardError, InputError, ModelError, PolicyError, QueueFullError
 
 log = logging.getLogger("vauq_serve")
 
@@ -19,6 +19,12 @@ _KNOWN = [
     (QueueFullError, 429, "queue_full"),
     (ClosedError, 503, "shutting_down"),
 ]
+# In words of our own, since the error's hold the address of the model's server.
+_SERVER_FAULTS = {
+    "bad_reply": (502, "The model's server gave no usable reply. The guard's log has the cause."),
+    "unavailable": (503, "The model's server is down or busy. Try again later."),
+    "timeout": (504, "The model's server did not reply in time."),
+}
 _LONGEST_MESSAGE = 1_000
 
 
@@ -69,4 +75,7 @@ def _as_api_error(error: Exception) -> ApiError:
     else:  # a stranger's message may quote the request or a draft
         frames = "".join(traceback.format_tb(error.__traceback__))
         log.error("A request failed with %s:\n%s", type(error).__name__, frames)
+    if isinstance(error, ModelError) and error.server_fault:
+        status, message = _SERVER_FAULTS[error.server_fault]
+        return ApiError(status, f"upstream_{error.server_fault}", message)
     return ApiError(500, "server_error", "The request failed. The server's log has the cause.")

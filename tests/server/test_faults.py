@@ -11,9 +11,20 @@ from PIL import Image
 
 from benchmarks.servers.engines import free_port
 from tests.samples import always, noise
-from tests.server.mock_server import ENGINES, NAME, VLLM, LlamaCpp, Ollama, RefusalError, guard_on
+from tests.serve.harness import error_of, hosted
+from tests.server.mock_server import (
+    ENGINES,
+    NAME,
+    VLLM,
+    LlamaCpp,
+    MockServer,
+    Ollama,
+    RefusalError,
+    guard_on,
+)
 from vauq_guard import Guard, InputError, ModelError, Request
 from vauq_guard.runner.server import runner
+from vauq_serve import create_app
 
 DRAFT = "Secretdraft"
 
@@ -87,10 +98,14 @@ def test_what_is_wrong_with_the_address_the_name_or_the_key_is_said(start):
     server = start(Ollama)
     with pytest.raises(InputError, match=r"no model 'toi'\. Did you mean 'toy'"):
         Guard.from_server(server.url, "toi")
+    with pytest.raises(ModelError, match="Is it running, and on https"):
+        Guard.from_server(server.url.replace("http", "https"), NAME)
+    with pytest.raises(ModelError, match=r"Check the URL.*HTTP 404"):
+        Guard.from_server(server.url.replace("/v1", "/api/chat"), NAME)
     with pytest.raises(InputError, match="timeout"):
         guard_on(server, timeout=0)
     server.before = failing(401, words="sk-1 is wrong")
-    with pytest.raises(ModelError, match=r"401\. Pass its key"):
+    with pytest.raises(ModelError, match=r"401\. The key is missing or wrong\. Pass"):
         guard_on(server, api_key="sk-1")
 
 
@@ -119,6 +134,7 @@ def test_only_the_given_key_is_sent(start, monkeypatch):
         ({"after": with_choice(finish_reason="abort")}, "broke off"),
         ({"after": with_choice(message=DRAFT)}, "not a chat completion"),
         ({"after": with_rivals(lambda r, _: [r[0] | {"logprob": math.nan}])}, "not logarithms"),
+        ({"after": with_rivals(lambda r, _: [r[0] | {"logprob": 0}])}, "after sampling"),
         ({"before": failing(503)}, "HTTP 503"),
         ({"before": failing(500, words=DRAFT, when=lambda b: DRAFT in str(b))}, "HTTP 500"),
         ({"before": failing(500, when=lambda body: "Is there a" in str(body))}, "HTTP 500"),
@@ -144,7 +160,7 @@ def test_one_request_that_fails_leaves_the_others_their_answers(start):
     guard = guard_on(server := start(VLLM), always())
     server.before = failing(400, when=lambda body: "Bad" in str(body["messages"][0]["content"][-1]))
     good, bad = guard.ask_many([(noise(), "Good?"), (noise(), "Bad?")], return_exceptions=True)
-    assert (good.answer, type(bad).__mro__[1]) == ("Red.", ModelError)
+    assert (good.answer, bad.server_fault) == ("Red.", "bad_reply")
 
 
 @pytest.mark.parametrize("status", [429, 500, 503])
@@ -189,12 +205,59 @@ def test_a_model_that_the_server_says_is_another_stops_the_guard_at_once(start, 
     assert guard.ask(noise(), "?").answer == "Red."
 
 
-@pytest.mark.parametrize("sign", ["a retry", "a minute"])
+@pytest.mark.parametrize(("kind", "field"), [(MockServer, "model"), (VLLM, "system_fingerprint")])
+def test_a_reply_that_names_another_model_is_no_answer(start, kind, field):
+    server = start(kind, continues=True, after=lambda _, reply: reply | {field: server.weights})
+    guard = guard_on(server, always())
+    server.weights, server.card = "second", lambda: {"root": "org/first"}
+    with pytest.raises(ModelError, match="another model"):
+        guard.ask(noise(), "?")
+    server.weights = "first"
+    assert guard.ask(noise(), "?").answer == "Red."
+
+
+def test_a_server_that_comes_back_with_a_key_is_not_taken_for_another_model(start):
+    guard = guard_on(server := start(VLLM))
+    server.before, server.routes = failing(401), dict
+    with pytest.raises(ModelError, match="key is missing or wrong"):
+        guard.ask(noise(), "?")
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "code"),
+    [
+        ({"before": failing(429)}, 503, "upstream_unavailable"),
+        ({"before": failing(504)}, 504, "upstream_timeout"),
+        ({"before": lambda _: time.sleep(2)}, 504, "upstream_timeout"),
+        ({"before": failing(500, words=DRAFT)}, 502, "upstream_bad_reply"),
+        ({"before": failing(401)}, 502, "upstream_bad_reply"),
+        ({"after": with_choice(logprobs=None)}, 502, "upstream_bad_reply"),
+        ({"weights": "second"}, 502, "upstream_bad_reply"),
+        ({"before": failing(400, words="Over the context length.")}, 400, "invalid_request"),
+    ],
+)
+def test_a_proxy_says_how_its_server_failed_and_not_where_it_is(start, fault, status, code):
+    guard = guard_on(server := start(VLLM, f"{DRAFT}."))
+    if code == "upstream_timeout":
+        guard._worker._runner._endpoint.timeout = 1
+    vars(server).update(fault)
+    with hosted(create_app(guard)) as client:
+        response = client.ask()
+    assert error_of(response, status)["code"] == code
+    assert ("retry-after" in response.headers) == (status == 503)
+    assert not any(own in response.text for own in (DRAFT, "127.0.0.1", str(server.port)))
+
+
+@pytest.mark.parametrize("sign", ["a retry", "a failure", "a minute"])
 def test_a_model_swapped_in_silence_is_told_by_its_replies(start, sign, monkeypatch):
     guard = guard_on(server := start(VLLM))
     server.model.greeting = "Waves roll in."
     if sign == "a retry":
         server.before = failing(503, times=1)
+    elif sign == "a failure":
+        server.before = failing(400, times=1)
+        with pytest.raises(ModelError, match="HTTP 400"):
+            guard.ask(noise(), "?")
     else:
         monkeypatch.setattr(runner, "_RECHECK_SECONDS", 0)
     for _ in range(2):

@@ -184,7 +184,7 @@ def test_serve_guards_the_server_behind_it(start, command, monkeypatch):
             withheld = client.ask("Hard?")
             assert (withheld.status_code, "Secret" in withheld.text) == (200, False)
             server.stop()
-            error_of(client.ask(), 500)
+            error_of(client.ask(), 503)
 
     monkeypatch.setattr("vauq_serve.serve", serve)
     monkeypatch.setattr(sys.modules["vauq_guard.cli.serve"], "_log_to_the_terminal", lambda: None)

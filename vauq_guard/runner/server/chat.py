@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from vauq_guard.runner.server.connection import Connection, Json, too_long
-from vauq_guard.runner.server.engines import NO_THINKING, EngineName
+from vauq_guard.runner.server.engines import NO_THINKING, SIGNATURE_FIELDS, EngineName
 from vauq_guard.runner.server.messages import as_text, parts_of, response_format
 from vauq_guard.runner.server.replies import Reply, Rivals
 
@@ -73,8 +73,10 @@ class Chat:
         if context := self.features.context:
             await self._check_nothing_is_dropped(body, context)
         completion = await self.connection.post(_ROUTE, body, may_quote=self.is_ours)
+        if signature := completion.get(SIGNATURE_FIELDS.get(self.features.engine, "")):
+            self.connection.signatures.add(str(signature))
         if context and (completion.get("usage") or {}).get("total_tokens", 0) >= context:
-            raise too_long(self.connection.endpoint.title)
+            raise too_long()
         return completion
 
     async def _check_nothing_is_dropped(self, body: Json, context: int) -> None:
@@ -88,4 +90,4 @@ class Chat:
         prompt = shown.get("rendered_template", "")
         has_text = all(own.strip() in prompt for own in parts if own)
         if not has_text or shown.get("image_count", 0) != parts.count(None):
-            raise too_long(self.connection.endpoint.title)
+            raise too_long()

@@ -18,16 +18,29 @@ Json = dict[str, Any]
 
 _TRIES = 3
 _FIRST_WAIT_SECONDS = 0.5
-_BUSY_STATUSES = {408, 429, 502, 503, 504}
+_TIMEOUT_STATUSES = {408, 504}
+_BUSY_STATUSES = {429, 502, 503, *_TIMEOUT_STATUSES}
 _TOO_LONG = re.compile(r"context[ _](size|length|window)|maximum model length", re.I)
 _LONGEST_QUOTE = 300
 
 
-class UnavailableError(ModelError):
+class ServerError(ModelError):
+    """The server's reply cannot be used."""
+
+    server_fault = "bad_reply"
+
+
+class UnavailableError(ServerError):
     """The server is down, busy or slow, so other requests would fail too."""
 
+    server_fault = "unavailable"
 
-class StatusError(ModelError):
+
+class SlowError(UnavailableError):
+    server_fault = "timeout"
+
+
+class StatusError(ServerError):
     """The server refused one request, or failed on it."""
 
     def __init__(self, message: str, status: int = 0) -> None:
@@ -54,7 +67,7 @@ class Endpoint:
         path = url.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
         self._base, self._query = url.copy_with(path=path, query=None), dict(url.params)
         self._key, self._certificates = api_key, httpx.create_ssl_context()
-        self.timeout = timeout
+        self.timeout, self.is_https = timeout, url.scheme == "https"
         self.root = str(self._base).removesuffix("/v1")
         """Where an engine has its own routes."""
         self.title = f"The server at {url.netloc.decode()}"
@@ -89,12 +102,14 @@ class Connection:
         self.endpoint, self._client, self._headers = endpoint, client, headers
         self.was_interrupted = False
         """Whether a request had to be sent again, as after a restart."""
+        self.signatures: set[str] = set()
+        """What the completions said of the model that wrote them."""
 
     async def post(self, path: str, body: Json, *, may_quote: bool = False) -> Json:
         """With `may_quote`, no error of the server's can hold a draft or a user's words."""
         reply = await self._send(path, body, may_quote)
         if not isinstance(reply, dict):
-            raise ModelError(f"{self.endpoint.title} did not reply with a chat completion.")
+            raise ServerError(f"{self.endpoint.title} did not reply with a chat completion.")
         return reply
 
     async def get(self, path: str) -> Any:
@@ -118,13 +133,14 @@ class Connection:
                 content: bytes = await retrying(self._send_once, path, body)
             return from_json(content)
         except TimeoutError:
-            raise UnavailableError(
+            raise SlowError(
                 f"{title} did not reply within {timeout:g} seconds. "
                 "Raise the timeout, or lower batch_size."
             ) from None
         except openai.APIConnectionError:
+            tls = ", and on https with a trusted certificate" * self.endpoint.is_https
             raise UnavailableError(
-                f"{title} cannot be reached, or hung up, in {_TRIES} tries. Is it running?"
+                f"{title} cannot be reached, or hung up, in {_TRIES} tries. Is it running{tls}?"
             ) from None
         except openai.APIStatusError as error:
             raise _explained(title, error, may_quote) from None
@@ -148,17 +164,21 @@ def _explained(title: str, error: openai.APIStatusError, may_quote: bool) -> Exc
     status, body = error.status_code, error.body
     words = " ".join(str(body.get("message", body) if isinstance(body, dict) else body).split())
     if status == 400 and _TOO_LONG.search(words):
-        return too_long(title)
+        return too_long()
     message = f"{title} gave HTTP {status}."
     if status in (401, 403):  # its words may repeat the key
+        message += " The key is missing or wrong."
         message += " Pass its key as api_key, or to a command in VAUQ_SERVER_API_KEY."
     else:
         message += f" It says: {words[:_LONGEST_QUOTE]}" if may_quote else " Its log has the cause."
+    if status in _TIMEOUT_STATUSES:
+        return SlowError(message)
     return UnavailableError(message) if status in _BUSY_STATUSES else StatusError(message, status)
 
 
-def too_long(title: str) -> InputError:
+def too_long() -> InputError:
+    """It does not give the server's address, since a proxy's clients are shown it."""
     return prompt_too_long(
-        f"The prompt is too long. {title} has no room for it and the answer. "
+        "The prompt is too long. The model's server has no room for it and the answer. "
         "Send less text or fewer pictures, or give the server a longer context."
     )

@@ -6,15 +6,15 @@ from urllib.parse import quote
 
 from PIL import Image, ImageDraw
 
-from vauq_guard.errors import InputError, ModelError, suggest
+from vauq_guard.errors import InputError, suggest
 from vauq_guard.images.load import Picture
 from vauq_guard.runner.protocol import Attempt, Message, ModelIdentity, reply_alike
 from vauq_guard.runner.server.chat import ANY_OBJECT, Chat, Features
-from vauq_guard.runner.server.connection import Connection, StatusError
+from vauq_guard.runner.server.connection import Connection, ServerError, StatusError
 from vauq_guard.runner.server.engines import Served, ollama_context
 from vauq_guard.runner.server.messages import picture_encoder, wire_messages
 from vauq_guard.runner.server.reading import in_one_pass
-from vauq_guard.runner.server.replies import Reply, Rivals
+from vauq_guard.runner.server.replies import Reply, Rivals, Token
 from vauq_guard.storage.digest import digest
 
 # Certificates store the replies, so neither these nor the picture may ever change.
@@ -22,6 +22,10 @@ _QUESTIONS = ("Write one sentence about the sea.", "Name an animal.", "What is i
 _LEAST_STORED = 0.02
 _SAMPLE_TOKENS = 4
 _REASONING_TOKENS = 2048
+_AFTER_SAMPLING = (
+    "The server gives probabilities after sampling, where every answer looks certain. "
+    "Have it give the raw ones: in vLLM, with --logprobs-mode raw_logprobs."
+)
 
 
 async def discover(
@@ -35,6 +39,9 @@ async def discover(
         if error.status == 404 and served.names and model not in served.names:
             advice = suggest(model, served.names)
             raise InputError(f"{title} has no model '{model}'. {advice}") from None
+        if error.status in (404, 405) and not served.names:
+            advice = "Check the URL, which most often ends in /v1, and the model's name."
+            raise ServerError(f"{advice} {error}") from None
         raise
     await _check_probabilities(chat, sample)
     replies = await reference_replies(connection, model, features, with_picture=True)
@@ -42,7 +49,7 @@ async def discover(
     if 0 < seeing.prompt_tokens == blind.prompt_tokens != replies[0].prompt_tokens and _same(
         blind.tokens[0].rivals, seeing.tokens[0].rivals
     ):
-        raise ModelError(f"{title} ignores pictures. Does '{model}' have its vision projector?")
+        raise ServerError(f"{title} ignores pictures. Does '{model}' have its vision projector?")
 
     features = await _features(chat, sample)
     if served.engine == "Ollama":
@@ -69,7 +76,7 @@ async def reference_replies(
         chats.append(_chat(connection, model, features, _QUESTIONS[-1], _picture()))
     replies = [await chat.complete(1) for chat in chats]
     if not all(reply.tokens for reply in replies):
-        raise ModelError(f"{connection.endpoint.title} gave no token for a plain question.")
+        raise ServerError(f"{connection.endpoint.title} gave no token for a plain question.")
     return replies
 
 
@@ -80,19 +87,20 @@ def as_stored(replies: Sequence[Reply]) -> tuple[dict[str, float], ...]:
 async def _check_probabilities(chat: Chat, sample: Reply) -> None:
     title = chat.connection.endpoint.title
     if not sample.tokens or not all(token.rivals for token in sample.tokens):
-        raise ModelError(
+        raise ServerError(
             f"{title} gives no token probabilities (logprobs with top_logprobs), and every score "
             "is made of them. Use Ollama from 0.12.11, llama.cpp's server or vLLM."
         )
     heated = await chat.complete(1, temperature=2, seed=0)
-    is_certain = all(len(token.rivals) == 1 for token in sample.tokens)
-    if is_certain or (
-        heated.tokens and not _same(heated.tokens[0].rivals, sample.tokens[0].rivals)
-    ):
-        raise ModelError(
-            f"{title} gives probabilities after sampling, where every answer looks certain. "
-            "Have it give the raw ones: in vLLM, with --logprobs-mode raw_logprobs."
-        )
+    check_not_sampled(sample.tokens)
+    if heated.tokens and not _same(heated.tokens[0].rivals, sample.tokens[0].rivals):
+        raise ServerError(_AFTER_SAMPLING)
+
+
+def check_not_sampled(tokens: Sequence[Token]) -> None:
+    """After greedy sampling, no token has a rival."""
+    if max((len(token.rivals) for token in tokens), default=0) == 1:
+        raise ServerError(_AFTER_SAMPLING)
 
 
 async def _features(chat: Chat, sample: Reply) -> Features:

@@ -16,6 +16,8 @@ NO_THINKING: dict[EngineName, Json] = {
     "vLLM": _TEMPLATE_NO_THINKING,
     "server": {},
 }
+# Where a completion tells more of its model than `describe` can find.
+SIGNATURE_FIELDS: dict[EngineName, str] = {"vLLM": "system_fingerprint", "server": "model"}
 
 
 @dataclass(frozen=True)

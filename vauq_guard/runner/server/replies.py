@@ -9,8 +9,7 @@ from typing import Annotated, Self
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from vauq_guard.errors import ModelError
-from vauq_guard.runner.server.connection import Json
+from vauq_guard.runner.server.connection import Json, ServerError
 from vauq_guard.runner.server.messages import CONTROL_TOKEN
 
 Rivals = tuple[tuple[str, float], ...]
@@ -51,10 +50,10 @@ def end_token(rivals: Rivals) -> Token:
 def rivals_from(logprobs: Iterable[tuple[str, float]]) -> Rivals:
     given = list(logprobs)
     if not all(value <= _ROUNDING for _, value in given):  # NaN too
-        raise ModelError("The server's logprobs are not logarithms of probabilities.")
+        raise ServerError("The server's logprobs are not logarithms of probabilities.")
     rivals = [(name, math.exp(min(value, 0))) for name, value in given]
     if sum(odds for _, odds in rivals) > 1 + _ROUNDING:
-        raise ModelError("The server's probabilities for one token add up to more than 1.")
+        raise ServerError("The server's probabilities for one token add up to more than 1.")
     return tuple(sorted((own for own in rivals if own[1]), key=lambda own: -own[1]))
 
 
@@ -113,10 +112,10 @@ class Reply:
         try:
             read = _Completion.model_validate(completion)
         except ValidationError:  # its text would quote the draft
-            raise ModelError("The server's reply is not a chat completion.") from None
+            raise ServerError("The server's reply is not a chat completion.") from None
         choice, usage = read.choices[0], read.usage or _Usage()
         if choice.finish_reason not in _ENDINGS:
-            raise ModelError("The server broke off its answer: see its finish_reason, or its log.")
+            raise ServerError("The server broke off its answer: see its finish_reason, or its log.")
         content, reasoning = choice.message.content or "", choice.message.reasoning or ""
         if content.lstrip().startswith("<think>") or "</think>" in content:
             reasoning, _, content = content.partition("</think>")
@@ -135,13 +134,13 @@ class Reply:
         if not (answer := self.content.strip()):
             return []
         if not self.tokens:
-            raise ModelError("The server gave an answer without its token probabilities.")
+            raise ServerError("The server gave an answer without its token probabilities.")
         tokens = _after_reasoning(self.tokens, self.reasoning.strip())
         if _BROKEN in "".join(token.text for token in tokens):
             tokens = _mended(tokens, answer)
         start = "".join(token.text for token in tokens).find(answer)
         if start < 0:
-            raise ModelError("The server's token probabilities are not those of its answer.")
+            raise ServerError("The server's token probabilities are not those of its answer.")
         kept, end, written = [], start + len(answer), 0
         for token in tokens:
             own = token.text[max(start - written, 0) : max(end - written, 0)]

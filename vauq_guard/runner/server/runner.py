@@ -23,8 +23,19 @@ from vauq_guard.runner.protocol import (
     reply_alike,
 )
 from vauq_guard.runner.server.chat import Chat, Features
-from vauq_guard.runner.server.connection import Connection, Endpoint, StatusError, UnavailableError
-from vauq_guard.runner.server.discovery import as_stored, discover, reference_replies
+from vauq_guard.runner.server.connection import (
+    Connection,
+    Endpoint,
+    ServerError,
+    StatusError,
+    UnavailableError,
+)
+from vauq_guard.runner.server.discovery import (
+    as_stored,
+    check_not_sampled,
+    discover,
+    reference_replies,
+)
 from vauq_guard.runner.server.engines import Served, describe, ollama_context
 from vauq_guard.runner.server.messages import (
     picture_encoder,
@@ -83,7 +94,9 @@ class ServerRunner:
     async def _discover(self, model: str) -> tuple[Served, Features, ModelIdentity]:
         async with self._endpoint.connect() as connection:
             served = await describe(connection, model)
-            return served, *await discover(connection, model, served)
+            features, identity = await discover(connection, model, served)
+            self._signatures = connection.signatures
+            return served, features, identity
 
     async def _observe_all(self, attempts: Sequence[Attempt]) -> list[Observation | GuardError]:
         outcomes: dict[int, Observation | GuardError] = {}
@@ -97,6 +110,8 @@ class ServerRunner:
                     except UnavailableError:
                         raise
                     except GuardError as error:
+                        if isinstance(error, StatusError) and error.status == 401:
+                            raise  # else its closed list of models would look like another model
                         outcomes[index] = error
                         if attempts[index].presence_of and isinstance(error, ModelError):
                             # Else it would count as the finding that the thing is not there.
@@ -112,6 +127,7 @@ class ServerRunner:
                 raise errors.exceptions[0] from None
             # Afterwards, so that no answer of another model gets through.
             await self._check_same_model(connection)
+        self._suspect = any(isinstance(own, ServerError) for own in outcomes.values())
         return [outcomes[index] for index in range(len(attempts))]
 
     def _lanes(self, attempts: Sequence[Attempt]) -> list[list[int]]:
@@ -129,7 +145,9 @@ class ServerRunner:
     async def _check_same_model(self, connection: Connection) -> None:
         name, suspect = self.identity.name, self._suspect or connection.was_interrupted
         tells_nothing = self._served.engine == "server"
-        is_same = tells_nothing or await describe(connection, name) == self._served
+        is_same = connection.signatures <= self._signatures and (
+            tells_nothing or await describe(connection, name) == self._served
+        )
         if is_same and (suspect or time.monotonic() - self._checked_at > _RECHECK_SECONDS):
             now = await reference_replies(connection, name, self._features, with_picture=suspect)
             is_same = reply_alike(as_stored(now), self.identity.replies[: len(now)])
@@ -138,7 +156,7 @@ class ServerRunner:
                 self._features = replace(self._features, context=context)
             self._checked_at, self._suspect = time.monotonic(), False
         if not is_same:
-            raise ModelError(
+            raise ServerError(
                 f"{self._endpoint.title} now has another model behind the name '{name}'. "
                 "Make a new guard for it, or restart the command."
             )
@@ -207,6 +225,7 @@ async def _read(chat: Chat, attempt: Attempt, given: str | Sequence[ToolCall]) -
 
 
 def _observation(text: str, tokens: Sequence[Token]) -> Observation:
+    check_not_sampled(tokens)  # a restart between two requests may have changed the setting
     return Observation(
         text,
         False,
