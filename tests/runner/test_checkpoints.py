@@ -171,6 +171,25 @@ def test_an_adapters_folder(tmp_path, base, config):
     assert guard.model_name == str(tmp_path)
 
 
+def test_a_wrong_path_or_a_damaged_folder_is_named(tmp_path, base):
+    folder = saved(tmp_path / "checkpoint-5", tuned(stock_load(base), lora()))
+    weights, config = folder / "adapter_model.safetensors", folder / "adapter_config.json"
+    with pytest.raises(ModelError, match=r"holds no config\.json.*Did you mean '.*checkpoint-5'"):
+        load(tmp_path)
+    with pytest.raises(ModelError, match=r"is a file\. Give the model's folder"):
+        load(weights)
+    weights.write_bytes(weights.read_bytes()[:-100])
+    with pytest.raises(ModelError, match="damaged, cut short"):
+        load(folder)
+    weights.unlink()
+    with pytest.raises(ModelError, match=r"holds no adapter_model\.safetensors"):
+        load(folder)
+    moved = {"base_model_name_or_path": str(tmp_path / "gone")}
+    config.write_text(json.dumps(json.loads(config.read_text()) | moved))
+    with pytest.raises(ModelError, match=r"gone', which is not on this machine"):
+        load(folder)
+
+
 def test_an_adapter_with_its_own_tokens_and_template(tmp_path, base):
     model, processor = stock_load(base), copy.deepcopy(tiny("llava-1.5")[1])
     processor.tokenizer.add_tokens(["dogs"])

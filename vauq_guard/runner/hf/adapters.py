@@ -10,6 +10,7 @@ from transformers.utils import find_adapter_config_file
 
 from vauq_guard.errors import ModelError
 
+_WEIGHT_FILES = ("adapter_model.safetensors", "adapter_model.bin")
 _EMBEDDINGS = ("embed_tokens.weight", "embed_tokens.base_layer.weight")
 
 
@@ -26,11 +27,19 @@ def base_of(adapter: str) -> str:
             "Set base_model_name_or_path in its adapter_config.json."
         )
     beside = Path(adapter).parent / base
+    if Path(base).is_absolute() and not Path(base).is_dir():
+        raise ModelError(
+            f"The adapter '{adapter}' names the base model '{base}', which is not on this machine. "
+            "Set base_model_name_or_path in its adapter_config.json."
+        )
     return str(beside) if beside.is_dir() and not Path(base).is_dir() else str(base)
 
 
 def with_adapter(model: Any, adapter: str, renames: dict[str, str]) -> Any:
     peft = _peft(adapter)
+    # PEFT would take the folder's name for one on the hub, and fetch that adapter.
+    if Path(adapter).is_dir() and not any((Path(adapter) / own).is_file() for own in _WEIGHT_FILES):
+        raise ModelError(f"The adapter '{adapter}' holds no {' or '.join(_WEIGHT_FILES)}.")
     if model._forward_pre_hooks:  # a compressed model unpacks its weights on its first call
         with torch.no_grad():
             model(input_ids=torch.zeros(1, 1, dtype=torch.long, device=model.device))

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import transformers as hf
+from safetensors import SafetensorError
 from transformers.utils import has_file
 
 from vauq_guard.errors import GuardError, InputError, ModelError, suggest
@@ -14,6 +15,7 @@ from vauq_guard.runner.hf.families import FAMILIES
 from vauq_guard.runner.hf.kernels import is_emulated
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+_CONFIG_FILES = ("config.json", "adapter_config.json")
 _PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
 # What torch.compile, DataParallel and activation checkpointing leave in the names of weights.
 _WRAPPERS = {
@@ -42,6 +44,11 @@ def load(name: str, device: object, dtype: object) -> tuple[Any, Any]:
         if "torchvision" in cause.lower() or "num2words" in cause:
             cause = f"That is the 'families' extra. Run: pip install torchvision num2words\n{cause}"
         raise ModelError(f"'{name}' needs a package that is missing. {cause}") from error
+    except SafetensorError as error:
+        raise ModelError(
+            f"A file of weights for '{name}' is damaged, cut short, or only a Git LFS pointer. "
+            f"Copy or download it again. {error}"
+        ) from error
     except Exception as error:  # the hub, the file readers and torch share no base class
         raise ModelError(
             f"Cannot load the model '{name}'. Check its name or folder. {error}"
@@ -49,6 +56,7 @@ def load(name: str, device: object, dtype: object) -> tuple[Any, Any]:
 
 
 def _load(name: str, **placement: object) -> tuple[Any, Any]:
+    _check_is_model_folder(Path(name))
     is_adapter = adapters.is_adapter(name)
     # transformers itself joins an adapter to the whole weights that lie beside it.
     base = adapters.base_of(name) if is_adapter and not _holds_weights(name) else name
@@ -76,6 +84,18 @@ def _load(name: str, **placement: object) -> tuple[Any, Any]:
     return model, processor
 
 
+def _check_is_model_folder(path: Path) -> None:
+    if path.is_file():
+        raise ModelError(f"'{path}' is a file. Give the model's folder, such as '{path.parent}'.")
+    if path.is_dir() and not _holds(str(path), *_CONFIG_FILES):
+        within = [own.parent for file in _CONFIG_FILES for own in path.glob(f"*/{file}")]
+        newest = max(within, key=lambda own: own.stat().st_mtime, default=None)
+        advice = f" Did you mean '{newest}'?" if newest else ""
+        raise ModelError(
+            f"Cannot load the model '{path}': it holds no {' or '.join(_CONFIG_FILES)}.{advice}"
+        )
+
+
 def _processor(name: str, base: str) -> Any:
     """An adapter's folder may hold a processor, or only a tokenizer or a template, or nothing."""
     if base != name and _holds(name, *_PROCESSOR_FILES):
@@ -99,7 +119,11 @@ def _processor(name: str, base: str) -> Any:
 def _whole_weights(name: str, **options: object) -> Any:
     """transformers fills in at random what it cannot find, and only logs that."""
     model, report = hf.AutoModelForImageTextToText.from_pretrained(
-        name, key_mapping=_WRAPPERS, output_loading_info=True, trust_remote_code=False, **options
+        name,
+        key_mapping=_WRAPPERS,
+        output_loading_info=True,
+        trust_remote_code=False,
+        **options,
     )
     missing, unexpected = report["missing_keys"], report["unexpected_keys"]
     if missing:
