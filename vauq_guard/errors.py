@@ -5,6 +5,8 @@ import functools
 from collections.abc import Iterable
 from typing import Any, Literal
 
+ServerFault = Literal["bad_reply", "unavailable", "timeout"]
+
 
 class GuardError(Exception):
     """The base of every error that vauq-guard raises."""
@@ -21,7 +23,7 @@ class PolicyError(GuardError):
 class ModelError(GuardError):
     """The model cannot be loaded, is not supported, or failed on a request."""
 
-    server_fault: Literal["bad_reply", "unavailable", "timeout"] | None = None
+    server_fault: ServerFault | None = None
     """How the model's server failed, where it is the cause."""
 
 

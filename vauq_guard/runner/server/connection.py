@@ -12,7 +12,7 @@ import openai
 import tenacity
 from pydantic_core import from_json
 
-from vauq_guard.errors import InputError, ModelError, prompt_too_long
+from vauq_guard.errors import InputError, ModelError, ServerFault, prompt_too_long
 
 Json = dict[str, Any]
 
@@ -27,17 +27,17 @@ _LONGEST_QUOTE = 300
 class ServerError(ModelError):
     """The server's reply cannot be used."""
 
-    server_fault = "bad_reply"
+    server_fault: ServerFault = "bad_reply"
 
 
 class UnavailableError(ServerError):
     """The server is down, busy or slow, so other requests would fail too."""
 
-    server_fault = "unavailable"
+    server_fault: ServerFault = "unavailable"
 
 
 class SlowError(UnavailableError):
-    server_fault = "timeout"
+    server_fault: ServerFault = "timeout"
 
 
 class StatusError(ServerError):
