@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from tests.lens import world
 from tests.samples import ROOT
 from tests.scripted import SCRIPTED, ScriptedRunner
-from vauq_guard import Guard, Policy, PolicyError, Request
+from vauq_guard import Guard, Policy, PolicyError, Request, TokenScores
 from vauq_guard.cli import app
 from vauq_guard.lens.recording.trace import Trace
 from vauq_guard.lens.units import Unit
@@ -213,3 +213,16 @@ def test_a_policy_with_no_groups_gets_them_where_its_answers_are_of_several_kind
     assert ask(policy, "How many surely?").action == "refuse"
     left_alone = ask(policy, "Read it")
     assert (left_alone.action, left_alone.certified) == ("accept", False)
+
+
+def test_a_system_prompt_does_not_get_a_wordy_answer_the_rules_of_a_description(policy):
+    def wordy(attempt):
+        found = world.answer(attempt)
+        unsure = replace(found, answer=world.EXPLANATION, plain=TokenScores((1.2,), (0.9,)))
+        return found if attempt.presence_of else unsure
+
+    guard = Guard(ScriptedRunner(wordy), policy)
+    actions = [
+        guard.ask(PHOTO, own, system="Use sentences.").action for own in ("What it?", "Explain it.")
+    ]
+    assert actions == ["refuse", "accept"]

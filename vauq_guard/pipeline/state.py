@@ -120,9 +120,13 @@ class LoopState:
         found = self.assessment = assess(draft, self.probe if self.wants_plain_answer else None)
         names = (group_of_given(found) if self.given else None, found.group)
         self.group = next((name for name in names if name in self.settings.groups), None)
-        self.settings = self.settings.for_group(self.group)
+        why_not = self.why_unit_uncertified(self.group, None, self.kind)
+        # A system prompt can make a sentence of any answer, and a description's rules are loose.
+        is_wordy = self.group == "long" and self.probe and self.wants_plain_answer
+        as_phrase = is_wordy and why_not and self.kind != PLAIN and not found.asks_explanation
+        self.settings = self.settings.for_group("phrase" if as_phrase else self.group)
         unfamiliar = found.unfamiliar and f"it is unfamiliar, since {found.unfamiliar}"
-        causes = (unfamiliar, self.why_unit_uncertified(self.group, None, self.kind))
+        causes = (unfamiliar, why_not)
         self.why_uncertified = (
             ", and ".join(filter(None, causes))
             or self.misrouted
