@@ -100,9 +100,8 @@ def check_selective_prediction(example):
 
 def check_receipt_fields(example):
     shown = example("receipt_fields")
-    assert "Attempt 2, with the crop (0, " in shown
-    assert len(re.findall(r"  (total|shop): vauq -?\d", shown)) == 4
-    assert "total = 44.75\n  shop = (ask a person)" in shown  # it takes an item for the shop's name
+    assert "total = 44.75 (uncertified), after a look at (" in shown
+    assert "run `vauq-guard record` and `calibrate`" in shown
 
 
 def check_cascade(example):

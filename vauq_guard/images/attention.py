@@ -42,11 +42,12 @@ class AttentionMap:
     by_token: NDArray[np.float32] | None = None
     """For JSON: a row like `attention` for each of the answer's tokens, to crop for one field."""
 
-    def of_tokens(self, tokens: range) -> "AttentionMap":
-        """Where some of the answer's tokens looked, as far as that is known."""
-        if self.by_token is None:
-            return self
-        return AttentionMap(self.cells, self.by_token[tokens].mean(axis=0), self.masked)
+
+def attention_of(tokens: range, found: AttentionMap) -> AttentionMap:
+    """Where some of the answer's tokens looked, as far as that is known."""
+    if found.by_token is None:
+        return found
+    return AttentionMap(found.cells, found.by_token[tokens].mean(axis=0), found.masked)
 
 
 def heat_map(found: AttentionMap) -> NDArray[np.float64]:

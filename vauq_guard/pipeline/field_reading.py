@@ -10,6 +10,7 @@ from typing import Any
 import regex
 from PIL import Image
 
+from vauq_guard.images.attention import attention_of
 from vauq_guard.images.load import Picture
 from vauq_guard.images.windows import attention_within, windows_over
 from vauq_guard.json_schema import Schema, dumps
@@ -86,7 +87,7 @@ def _places(
     if not observation.attention:  # with nothing to go by, the last picture is read all over
         index = len(state.pictures) - 1
         return [(index, box, 1.0) for box in opened(index)[1][:_MOST_WINDOWS]]
-    maps = [own.of_tokens(tokens) for own in observation.attention]
+    maps = [attention_of(tokens, own) for own in observation.attention]
     index = max(range(len(maps)), key=lambda own: maps[own].attention.sum())
     pixels, windows = opened(index)
     weights = attention_within(maps[index], windows, pixels.size)

@@ -2,6 +2,7 @@
 
 from vauq_guard.pipeline.state import LoopState
 from vauq_guard.policy.decide import Decision, decide
+from vauq_guard.policy.settings import risk_model
 from vauq_guard.scoring.draft import Span
 from vauq_guard.scoring.risk import risk_of
 from vauq_guard.scoring.vauq import disagreement, vauq_score
@@ -10,7 +11,7 @@ from vauq_guard.types import Score
 
 def decide_span(state: LoopState, span: Span, certified: bool) -> tuple[Score, Decision]:
     settings, after_crop, found = state.settings, bool(state.steps), state.assessment
-    model = settings.risk_model(after_crop)
+    model = risk_model(settings, after_crop)
     probed = found.probe_log_odds if found and span.is_whole and not after_crop else 0.0
     score = vauq_score(
         span.entropy,

@@ -8,6 +8,7 @@ from dataclasses import replace
 from vauq_guard.errors import GuardError
 from vauq_guard.images.load import Picture
 from vauq_guard.runner.abilities import observe
+from vauq_guard.runner.prompting import showing
 from vauq_guard.runner.protocol import Attempt, Observation, Runner, is_finite
 from vauq_guard.scoring.draft import is_empty
 from vauq_guard.types import Box
@@ -47,7 +48,7 @@ def tiles_of(pictures: Sequence[Picture], strip_height: float) -> list[Tile]:
 
 def from_tile(attempt: Attempt, tile: Picture) -> Attempt:
     tokens = min(attempt.max_new_tokens, _MOST_TOKENS)
-    return replace(attempt.showing(tile), masks=(), hidden_layers=(), max_new_tokens=tokens)
+    return replace(showing(attempt, tile), masks=(), hidden_layers=(), max_new_tokens=tokens)
 
 
 def doubt(outcome: Observation | GuardError) -> float:

@@ -22,7 +22,14 @@ from vauq_guard.policy.certificate import routes_digest
 from vauq_guard.policy.request_kind import PLAIN, RequestKind
 from vauq_guard.policy.schema import Policy
 from vauq_guard.policy.settings import Settings
-from vauq_guard.runner.protocol import Mask, ModelIdentity, Observation, TokenScores, is_finite
+from vauq_guard.runner.protocol import (
+    Mask,
+    ModelIdentity,
+    Observation,
+    TokenScores,
+    behave_alike,
+    is_finite,
+)
 from vauq_guard.scoring.draft import Draft, Reading, Sentence, is_empty
 from vauq_guard.scoring.signals import SIGNALS, signal_value
 from vauq_guard.storage.journal import Line
@@ -303,7 +310,7 @@ class Header(_Stored):
 
     def records_like(self, earlier: "Header") -> bool:
         """Whether entries made under both may stand in one trace."""
-        return self.model.behaves_like(earlier.model) and self._setup() == earlier._setup()
+        return behave_alike(self.model, earlier.model) and self._setup() == earlier._setup()
 
     def _setup(self) -> object:
         """All that determines the recorded values. Rules do not."""

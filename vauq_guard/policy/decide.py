@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vauq_guard.policy.settings import Rule, Settings
+from vauq_guard.policy.settings import Rule, Settings, risk_model
 from vauq_guard.types import Action, Score
 
 _SEVERITY = {"accept": 0, "reobserve": 1, "escalate": 2, "refuse": 2}
@@ -72,7 +72,7 @@ def worst_of(spans: Sequence[tuple[Score, Action]]) -> int:
 
 def as_rules_see(settings: Settings, score: Score, after_crop: bool) -> tuple[Score, str]:
     """The score that bounds are compared with, and a sentence on any change."""
-    model = settings.risk_model(after_crop)
+    model = risk_model(settings, after_crop)
     return _with_disagreement(score, bool(model and "disagreement" in model.weights))
 
 

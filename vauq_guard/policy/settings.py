@@ -303,9 +303,6 @@ class Settings(_Section):
         chosen = (own if is_ruled else self.fields.get(OTHER_FIELDS)) or GroupSettings()
         return merged(self, chosen).model_copy(update={"certificate": own and own.certificate})
 
-    def risk_model(self, after_crop: bool) -> RiskModel | None:
-        return (self.risk_after_reobserve if after_crop else None) or self.risk
-
     _as_written = field_serializer("rules", "after_reobserve", "when_unfamiliar")(_written_rules)
 
     @field_validator("fields")
@@ -343,3 +340,7 @@ def merged(base: Settings, part: Task | GroupSettings) -> Settings:
             own = values[name].model_copy(update=own.model_dump(exclude_unset=True))
         values[name] = own
     return Settings.model_construct(**values)
+
+
+def risk_model(settings: Settings, after_crop: bool) -> RiskModel | None:
+    return (settings.risk_after_reobserve if after_crop else None) or settings.risk

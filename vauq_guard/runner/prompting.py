@@ -1,10 +1,11 @@
-"""Tools and schemas in plain words, for a model that has no other way to be told of them."""
+"""Rewriting a conversation: tools and schemas in plain words, or one picture in place of all."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+from vauq_guard.images.load import Picture
 from vauq_guard.json_schema import dumps
-from vauq_guard.runner.protocol import Message
+from vauq_guard.runner.protocol import Attempt, Message
 from vauq_guard.structured_output.output_format import OutputFormat, calls_as_text
 
 _RESULT = "The tool's result: "
@@ -57,3 +58,13 @@ def _joined(earlier: Message, later: Message) -> Message:
 def _offset_of_each(turn: Message) -> tuple[int, ...]:
     last = turn.offsets[-1] if turn.offsets else 0
     return (*turn.offsets, *[last] * len(turn.pictures))[: len(turn.pictures)]
+
+
+def showing(attempt: Attempt, picture: Picture) -> Attempt:
+    """The same conversation with this picture alone, in the turn that has the last one."""
+    last = max(index for index, turn in enumerate(attempt.messages) if turn.pictures)
+    messages = (
+        replace(turn, pictures=(picture,) * (index == last), offsets=())
+        for index, turn in enumerate(attempt.messages)
+    )
+    return replace(attempt, messages=tuple(messages), cropped=False)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 import numpy as np
@@ -87,15 +87,6 @@ class Attempt:
     def pictures(self) -> list[Picture]:
         return [picture for message in self.messages for picture in message.pictures]
 
-    def showing(self, picture: Picture) -> "Attempt":
-        """The same conversation with this picture alone, in the turn that has the last one."""
-        last = max(index for index, turn in enumerate(self.messages) if turn.pictures)
-        messages = (
-            replace(turn, pictures=(picture,) * (index == last), offsets=())
-            for index, turn in enumerate(self.messages)
-        )
-        return replace(self, messages=tuple(messages), cropped=False)
-
 
 @dataclass(frozen=True, slots=True)
 class TokenScores:
@@ -147,10 +138,10 @@ class ModelIdentity:
     reasoning_tokens: int = 0
     """The same for `max_reasoning_tokens: auto`."""
 
-    def behaves_like(self, other: "ModelIdentity") -> bool:
-        """Apart from the weights and the precision."""
-        is_changed = changed_parts(self.setup, other.setup)
-        return not is_changed and reply_alike(self.replies, other.replies)
+
+def behave_alike(ours: ModelIdentity, theirs: ModelIdentity) -> bool:
+    """Apart from the weights and the precision."""
+    return not changed_parts(ours.setup, theirs.setup) and reply_alike(ours.replies, theirs.replies)
 
 
 def changed_parts(setup: dict[str, str], earlier: dict[str, str]) -> list[str]:

@@ -27,7 +27,7 @@ from vauq_guard.lens.suites.items import Item
 from vauq_guard.pipeline.capture.folder import Folder
 from vauq_guard.pipeline.trace_format import as_line as as_line
 from vauq_guard.policy.schema import Policy
-from vauq_guard.runner.protocol import ModelIdentity, Runner
+from vauq_guard.runner.protocol import ModelIdentity, Runner, behave_alike
 from vauq_guard.storage.journal import Journal
 
 # A group of this many answers, of which at most this fraction is right, is suspect.
@@ -51,7 +51,7 @@ class Observer:
     def __call__(self, runner: Runner, items: Sequence[Item]) -> list[Entry]:
         own, wanted = runner.identity, self.header.model
         is_same = (own.weights, own.precision) == (wanted.weights, wanted.precision)
-        if not (is_same and own.behaves_like(wanted)):
+        if not (is_same and behave_alike(own, wanted)):
             raise ModelError(
                 f"One worker loaded the weights {own.weights} in {own.precision}, and another "
                 f"{wanted.weights} in {wanted.precision}. Give all the same model, and set --dtype."

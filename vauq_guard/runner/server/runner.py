@@ -14,6 +14,7 @@ from vauq_guard import limits
 from vauq_guard.deadline import in_background
 from vauq_guard.errors import GuardError, InputError, ModelError
 from vauq_guard.images.load import Picture
+from vauq_guard.runner.prompting import showing
 from vauq_guard.runner.protocol import (
     Ability,
     Attempt,
@@ -174,7 +175,7 @@ class ServerRunner:
             if not attempt.cropped or len(attempt.pictures) == 1:
                 raise
         # The server has no room for the crop beside the whole picture.
-        return await self._observe(connection, attempt.showing(attempt.pictures[-1]), data_uri)
+        return await self._observe(connection, showing(attempt, attempt.pictures[-1]), data_uri)
 
 
 async def _answer(chat: Chat, attempt: Attempt) -> Observation:
