@@ -83,9 +83,9 @@ def _start(row: Row) -> tuple[str, ...]:
 
 
 def record(data: Path) -> None:
-    for trace, rows, crops in (CONTEXTS, context_rows, "text"), (GIVEN, given_rows, "text"):
+    for trace, rows in (CONTEXTS, context_rows), (GIVEN, given_rows):
         suite = suites.write_rows(HERE / f"suite-{trace.name}", list(rows(data)))
-        run("record", suite, "-o", trace, "--dtype=float32", "--own-mask", f"--second-look={crops}")
+        run("record", suite, "-o", trace, "--dtype=float32", "--own-mask", "--second-look=text")
 
 
 def show(name: str, outcomes: Sequence[Outcome]) -> None:
@@ -111,12 +111,11 @@ def main() -> None:
         ids = {outcome.entry.id.split()[0] for outcome in own}
         show(name, own)
         show("  the same, bare", [outcome for outcome in plain.outcomes if outcome.entry.id in ids])
+    for name in ("256M", "labels"):
+        show(name, [outcome for outcome in given.outcomes if outcome.entry.task == name])
     with tempfile.TemporaryDirectory() as scratch:
-        trace, policy = Path(shutil.copy(GIVEN, scratch)), Path(scratch, "own.yaml")
+        trace, policy = shutil.copy(GIVEN, scratch), Path(scratch, "own.yaml")
         run("calibrate", trace, "--max-error=given=0.2", "-o", policy)
-        for title, verdict in ("preset", given), ("calibrated", verify([trace], policy)[0]):
-            for name in ("256M", "labels"):
-                show(f"{name}, {title}", [o for o in verdict.outcomes if o.entry.task == name])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import shutil
 import warnings
 
@@ -9,6 +10,7 @@ import pytest
 
 from benchmarks.presets import suites
 from benchmarks.presets.__main__ import HERE, calibrate
+from benchmarks.presets.receipts import FIELDS
 from tests.definition import assert_close
 from tests.samples import ROOT, SHARED, needs_shared, noise
 from vauq_guard import Guard, Policy
@@ -138,3 +140,31 @@ def test_live_decisions_have_not_drifted_from_the_trace():
         assert (result.certified, result.group) == (outcome.certified, outcome.unit.group)
         assert_close(result.score, outcome.score, 1e-3)
         assert result.score.risk == pytest.approx(outcome.score.risk, abs=2e-3)
+
+
+def test_the_presets_fields_meet_their_target_on_receipts():
+    fields = [task for task in verdict_on(f"{PRESET}-receipts").tasks if task.task in FIELDS]
+    accepted = sum(task.accepted for task in fields)
+    assert accepted >= 0.3 * sum(task.questions for task in fields)
+    assert sum(task.wrong for task in fields) <= 0.25 * accepted
+    figures = (ROOT / "docs/figures.md").read_text(encoding="utf-8")
+    for task in fields:
+        assert re.search(rf"`{task.task}` \| \d+ \| {task.accepted}, {task.wrong} ", figures)
+
+
+@pytest.mark.parametrize(
+    ("trace", "label"), [("contexts", "system and history"), ("given", "256M")]
+)
+def test_what_agents_send_is_guarded_about_as_well_as_a_bare_question(trace, label):
+    found = labels_of(f"{PRESET}-{trace}")[label]
+    assert found.coverage >= 0.4
+    assert found.error <= 0.16
+    assert not any(outcome.certified for outcome in verdict_on(f"{PRESET}-{trace}").outcomes)
+
+
+@each_preset
+def test_a_presets_uncalibrated_parts_are_those_that_it_is_made_from(name):
+    preset, base = Policy.load(name), Policy.load(HERE / "base.yaml")
+    recorded = Trace.open(HERE / f"{name}.jsonl").header.policy
+    for policy in (preset, recorded):
+        assert (policy.fields, policy.groups["long"]) == (base.fields, base.groups["long"])

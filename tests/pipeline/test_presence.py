@@ -129,3 +129,11 @@ def test_json_is_neither_edited_nor_asked_to_be_brief():
     assert result.fields["text"].value == DESCRIPTION
     guard.ask(noise(), "Colour?")
     assert [prompt.question for prompt in runner.prompts] == ["The kite?", "Colour?\nBe brief."]
+
+
+def test_a_given_answer_is_read_under_the_prompt_that_would_have_drawn_it():
+    runner = ScriptedRunner(lambda _: "")
+    guard = Guard(runner, always(prompt={"brief": "Be brief."}))
+    for answer in ("Dark red.", "The kite is dark red."):
+        guard.check((noise(), "Colour?"), answer)
+    assert [prompt.question for prompt in runner.prompts] == ["Colour?\nBe brief.", "Colour?"]

@@ -78,7 +78,7 @@ def test_the_answer_and_its_entropy_are_those_of_the_model_in_process(server, in
 
 
 def test_a_given_answer_scores_as_the_same_answer_written(server):
-    guard = server.guard.using(always(max_new_tokens=32))  # `brief` is not added to a given one
+    guard = server.guard.using(always(max_new_tokens=32))
     written = guard.ask(sign(), question := f"{QUESTION} Answer in one word.")
     given = guard.score(sign(), question, written.answer)
     assert given.entropy == pytest.approx(written.score.entropy, abs=0.02)

@@ -26,6 +26,7 @@ _Crop = tuple[int, Box, Picture]
 """Which picture, the window in it, and what that shows."""
 _Outcomes = list[Observation | GuardError]
 _READINGS_AT_ONCE = 48
+_MOST_WORDS_OF_A_BRIEF_ANSWER = 3
 
 
 def ask_model(
@@ -91,7 +92,7 @@ def attempt_for(state: RequestState, crop: Picture | None = None, *, brief: bool
     request, prompt, look = state.request, state.settings.prompt, state.settings.look
     messages, masks = list(state.messages), state.masks
     explains = state.assessment and state.assessment.asks_explanation
-    brief = brief and state.wants_plain_answer and not explains
+    brief = brief and (state.wants_plain_answer or _is_given_briefly(state)) and not explains
     instruction = prompt.instruction or (prompt.brief if brief else None)
     asked = messages[place := len(request.history)]
     messages[place] = replace(asked, text="\n".join(filter(None, [asked.text, instruction])))
@@ -114,6 +115,13 @@ def attempt_for(state: RequestState, crop: Picture | None = None, *, brief: bool
         hidden_layers=HIDDEN_LAYERS if needs_states and not crop else (),
         cropped=crop is not None,
     )
+
+
+def _is_given_briefly(state: RequestState) -> bool:
+    """Unless asked to be brief, the model expects a sentence, and doubts a right word for that."""
+    if not state.given or state.given.calls or not state.output_format.allows_text:
+        return False
+    return len(state.given.text.split()) <= _MOST_WORDS_OF_A_BRIEF_ANSWER
 
 
 def _premises(state: RequestState) -> list[Attempt]:
