@@ -239,9 +239,15 @@ def test_an_adapter_that_only_peft_can_apply(tmp_path, base, kind):
 def test_virtual_tokens_before_positions_in_three_dimensions():
     model, processor = build("qwen2.5-vl")
     model = tuned(model, outside_the_layers("prompt tuning"))
+    try:
+        stock = stock_text(model, processor)
+    except RuntimeError:  # transformers 5.17 cannot run this pair itself
+        with pytest.raises(ModelError, match=r"prompt tuning.*cannot run it either"):
+            Guard.from_model(model, processor, always())
+        return
     with pytest.warns(UserWarning, match="own generate"):
         result = Guard.from_model(model, processor, always()).ask(ALONE)
-    assert (result.answer, result.score is None) == (stock_text(model, processor), False)
+    assert (result.answer, result.score is None) == (stock, False)
 
 
 def test_a_guard_follows_the_adapter_that_is_switched_on():
