@@ -136,4 +136,6 @@ def test_a_given_answer_is_read_under_the_prompt_that_would_have_drawn_it():
     guard = Guard(runner, always(prompt={"brief": "Be brief."}))
     for answer in ("Dark red.", "The kite is dark red."):
         guard.check((noise(), "Colour?"), answer)
-    assert [prompt.question for prompt in runner.prompts] == ["Colour?\nBe brief.", "Colour?"]
+    guard.check((noise(), "Colour? One word."), "Red.")
+    asked = ["Colour?\nBe brief.", "Colour?", "Colour? One word."]
+    assert [prompt.question for prompt in runner.prompts] == asked

@@ -121,7 +121,10 @@ def _is_given_briefly(state: RequestState) -> bool:
     """Unless asked to be brief, the model expects a sentence, and doubts a right word for that."""
     if not state.given or state.given.calls or not state.output_format.allows_text:
         return False
-    return len(state.given.text.split()) <= _MOST_WORDS_OF_A_BRIEF_ANSWER
+    # What follows a question says how to answer it, and a second instruction would confuse.
+    _, mark, after = state.request.question.rpartition("?")
+    is_instructed = mark and after.strip()
+    return not is_instructed and len(state.given.text.split()) <= _MOST_WORDS_OF_A_BRIEF_ANSWER
 
 
 def _premises(state: RequestState) -> list[Attempt]:
