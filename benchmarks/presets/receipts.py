@@ -16,7 +16,7 @@ from benchmarks.presets import suites
 from benchmarks.presets.__main__ import HERE, run
 
 TRACE = HERE / "smolvlm-500m-receipts.jsonl"
-RECEIPTS = {"tune": 40, "test": 64, "calibrate": 148}
+RECEIPTS = {"tune": 40, "test": 64, "calibrate": 96}
 FIELDS = ("merchant", "date", "total")
 ASKED = {
     "system": "You are a bookkeeping assistant. Copy values exactly as they are printed.",
