@@ -10,7 +10,7 @@ from vauq_guard.types import Box
 
 _SMOOTHED_TOKENS = 3
 _WINDOW_FRACTION = 0.4
-_TALL = 1.6  # height over width, from which a picture is read like a receipt
+TALL = 1.6  # height over width, from which a picture is read like a receipt
 
 
 def most_attended(maps: Sequence[AttentionMap]) -> int:
@@ -21,7 +21,7 @@ def most_attended(maps: Sequence[AttentionMap]) -> int:
 def crop_window(found: AttentionMap, size: tuple[int, int], strip_height: float) -> Box:
     """A square of 40% of the long side around the peak, or a full-width strip of a tall picture."""
     width, height = size
-    if height >= _TALL * width:
+    if height >= TALL * width:
         crop_width, crop_height = width, round(strip_height * width)
     else:
         crop_width = crop_height = round(_WINDOW_FRACTION * max(size))

@@ -11,6 +11,7 @@ import regex
 from PIL import Image
 
 from vauq_guard.images.attention import attention_of
+from vauq_guard.images.crop import most_attended
 from vauq_guard.images.load import Picture
 from vauq_guard.images.windows import attention_within, windows_over
 from vauq_guard.json_schema import Schema, dumps
@@ -88,7 +89,7 @@ def _places(
         index = len(state.pictures) - 1
         return [(index, box, 1.0) for box in opened(index)[1][:_MOST_WINDOWS]]
     maps = [attention_of(tokens, own) for own in observation.attention]
-    index = max(range(len(maps)), key=lambda own: maps[own].attention.sum())
+    index = most_attended(maps)
     pixels, windows = opened(index)
     weights = attention_within(maps[index], windows, pixels.size)
     ranked = sorted(zip(windows, weights, strict=True), key=lambda pair: -pair[1])

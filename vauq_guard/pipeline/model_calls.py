@@ -13,17 +13,14 @@ from vauq_guard.pipeline.field_reading import field_attempts, readings_of
 from vauq_guard.pipeline.loop import Answered
 from vauq_guard.pipeline.presence import least_presence, presence_checks
 from vauq_guard.pipeline.state import RequestState
-from vauq_guard.pipeline.tiles import surest_tiles
+from vauq_guard.pipeline.tiles import Tile, surest_tiles
 from vauq_guard.runner.abilities import observe
 from vauq_guard.runner.protocol import Attempt, Message, Observation, Runner, is_finite
 from vauq_guard.scoring.draft import Draft
 from vauq_guard.scoring.groups import assess, group_by_form
 from vauq_guard.scoring.probe import HIDDEN_LAYERS
 from vauq_guard.scoring.things import premises_of, things_in
-from vauq_guard.types import Box
 
-_Crop = tuple[int, Box, Picture]
-"""Which picture, the window in it, and what that shows."""
 _Outcomes = list[Observation | GuardError]
 _READINGS_AT_ONCE = 48
 _MOST_WORDS_OF_A_BRIEF_ANSWER = 3
@@ -169,14 +166,14 @@ def _with_claims(
 
 def _crops(
     runner: Runner, checkpoint: Callable[[], None], states: list[RequestState]
-) -> dict[RequestState, _Crop]:
+) -> dict[RequestState, Tile]:
     if "attention" in runner.abilities:
         return {state: _cut_crop(state) for state in states}
     searches = [(attempt_for(state), state.settings.look.strip_height) for state in states]
     return dict(zip(states, surest_tiles(runner, checkpoint, searches), strict=True))
 
 
-def _cut_crop(state: RequestState) -> _Crop:
+def _cut_crop(state: RequestState) -> Tile:
     attention = state.drafts[-1].observation.attention
     original = state.pictures[index := most_attended(attention)]
     pixels = original.pixels()
@@ -185,7 +182,7 @@ def _cut_crop(state: RequestState) -> _Crop:
 
 
 def _draft(
-    observation: Observation, crop: _Crop | None, state: RequestState, checks: _Outcomes
+    observation: Observation, crop: Tile | None, state: RequestState, checks: _Outcomes
 ) -> Draft:
     forced = bool(state.given)
     if crop:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from vauq_guard.errors import GuardError
+from vauq_guard.images.crop import TALL
 from vauq_guard.images.load import Picture
 from vauq_guard.runner.abilities import observe
 from vauq_guard.runner.prompting import showing
@@ -16,7 +17,6 @@ from vauq_guard.types import Box
 Tile = tuple[int, Box, Picture]
 """Which picture, the window in it, and what that shows."""
 
-_TALL = 1.6  # height over width, from which a picture is read like a receipt
 _STRIPS, _LEAST_STRIP_FRACTION = 4, 0.3
 _QUARTER_FRACTION = 0.6
 _MOST_PICTURES = 4
@@ -59,7 +59,7 @@ def doubt(outcome: Observation | GuardError) -> float:
 
 def _windows(width: int, height: int, strip_height: float) -> list[Box]:
     """Four that overlap: strips of a tall picture, and the corners of any other."""
-    if height >= _TALL * width:
+    if height >= TALL * width:
         columns = [(0, width)]
         rows = _spread(max(strip_height * width, _LEAST_STRIP_FRACTION * height), height, _STRIPS)
     else:

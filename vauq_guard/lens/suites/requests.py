@@ -35,10 +35,11 @@ def read_request(cells: Cells, find: _Find) -> Request:
     }
     fields = {key: readers[key](own) if key in readers else own for key, own in known.items()}
     asked = {"question": _parts(cells.get("question"), find), "task": cells.get("task") or None}
-    request = Request(images=_pictures(cells, find), **asked, **_without(fields, "given"))
-    if "given" not in fields:
+    given = fields.pop("given", None)
+    request = Request(images=_pictures(cells, find), **asked, **fields)
+    if given is None:
         return request
-    answer = reply_from(fields["given"]).answer
+    answer = reply_from(given).answer
     return AnsweredRequest.model_construct(**dict(request), given=answer)
 
 
@@ -51,10 +52,6 @@ def nested(key: str, cell: object) -> Any:
 
 def _is_empty(key: str, cell: object) -> bool:
     return is_blank(cell) or (cell in ([], "[]") and key != "given")
-
-
-def _without(fields: Cells, key: str) -> Cells:
-    return {name: own for name, own in fields.items() if name != key}
 
 
 def _pictures(cells: Cells, find: _Find) -> list[object]:

@@ -13,13 +13,12 @@ from vauq_guard.errors import InputError, ModelError
 from vauq_guard.runner.hf.reasoning import Reasoning
 from vauq_guard.runner.prompting import with_instructions, without_tool_roles
 from vauq_guard.runner.protocol import Attempt, Message
+from vauq_guard.runner.spelling import word_of
 from vauq_guard.structured_output.output_format import OutputFormat, calls_as_text
 from vauq_guard.types import Tool, ToolCall
 
 _CALL_TAG = "<tool_call>"
 _TOOL_TAGS = (_CALL_TAG, "</tool_call>", "<tool_response>", "</tool_response>")
-_NUMBERS = "zero one two three four five six seven eight nine"
-_DIGITS = {word: str(digit) for digit, word in enumerate(_NUMBERS.split())}
 _TEXT = OutputFormat()
 _SAMPLE = "How many dogs are there?  Yes, 1,234.5 in the café. 有两只狗。\n\n"
 
@@ -185,9 +184,8 @@ class ChatTokenizer:
     def spelling(self, token: int) -> str:
         """The same for tokens that say the same, such as "Two", " two" and "2"."""
         if token not in self._spellings:
-            word = self.written([token]).strip().casefold()
-            is_word = any(map(str.isalnum, word))
-            self._spellings[token] = _DIGITS.get(word, word) if is_word else f"{word} {token}"
+            text = self.written([token])
+            self._spellings[token] = word_of(text) or f"{text.strip().casefold()} {token}"
         return self._spellings[token]
 
     def _as_text(self, value: Any) -> Any:

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 from vauq_guard.runner.protocol import TokenScores
 from vauq_guard.runner.server.replies import Rivals, Token
+from vauq_guard.runner.spelling import word_of
 
-_NUMBERS = "zero one two three four five six seven eight nine"
-_DIGITS = {word: str(digit) for digit, word in enumerate(_NUMBERS.split())}
 _LEAST = 2**-100
 MISSING = TokenScores((math.nan,), (math.nan,))
 """No rule accepts it."""
@@ -70,6 +69,4 @@ def _margin(token: Token) -> float:
 
 
 def _spelling(name: str) -> str:
-    """The same for tokens that say the same, such as "Two", " two" and "2"."""
-    word = name.strip().casefold()
-    return _DIGITS.get(word, word) if any(map(str.isalnum, word)) else name
+    return word_of(name) or name
